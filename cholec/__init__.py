@@ -1,0 +1,1 @@
+"""Surgical phase recognition: data, networks, the calibrated cascade and metrics."""

@@ -1,0 +1,1 @@
+"""Image networks: building, training and feature extraction."""

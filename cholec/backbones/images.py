@@ -1,0 +1,84 @@
+"""From stored JPEGs to batches, on threads: OpenCV releases the GIL, and a warp and a colour matrix do it all."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+import cv2
+import numpy as np
+import torch
+
+from cholec.backbones.settings import Backbone, View
+from cholec.data.frames import SIZE, decode_image
+
+T = TypeVar("T")
+_CROP_SHARE = 224 / SIZE
+_LUMA = np.array([0.299, 0.587, 0.114])
+_TO_YIQ = np.array([_LUMA, [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
+_FROM_YIQ = np.linalg.inv(_TO_YIQ)
+
+
+def _resized(jpeg: bytes, view: View) -> np.ndarray:
+    side = round(view.image_size / _CROP_SHARE) if view.centre_crop else view.image_size
+    picture = decode_image(jpeg)
+    if side != SIZE:
+        picture = cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA if side < SIZE else cv2.INTER_LINEAR)
+    return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
+
+
+def plain_image(jpeg: bytes, view: View) -> np.ndarray:
+    """(size, size, 3) RGB, as evaluation sees it."""
+    picture = _resized(jpeg, view)
+    margin = (len(picture) - view.image_size) // 2
+    return picture[margin : margin + view.image_size, margin : margin + view.image_size]
+
+
+def _warp(side: int, settings: Backbone, rng: np.random.Generator) -> np.ndarray:
+    """The 2x3 map from output pixels to input pixels."""
+    size = settings.image_size
+    box = np.array([size, size], float)
+    if settings.crop == "resized":  # torchvision's ranges of area and aspect ratio
+        aspect = np.exp(rng.uniform(np.log(3 / 4), np.log(4 / 3)))
+        box = (side * np.sqrt(rng.uniform(0.08, 1) * np.array([aspect, 1 / aspect]))).clip(max=side)
+    centre = (side - 1) / 2 + rng.uniform(-0.5, 0.5, 2) * (side - box)
+    angle = np.radians(rng.uniform(-settings.rotation, settings.rotation))
+    mirror = -1 if settings.flip and rng.random() < 0.5 else 1
+    linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * (box / size * [mirror, 1])
+    return np.c_[linear, centre - linear @ np.full(2, (size - 1) / 2)]
+
+
+def _recolour(picture: np.ndarray, jitter: float, rng: np.random.Generator) -> np.ndarray:
+    brightness, contrast, saturation = rng.uniform(1 - jitter, 1 + jitter, 3)
+    hue = rng.uniform(-jitter / 2, jitter / 2) * 2 * np.pi
+    cos, sin = saturation * np.cos(hue), saturation * np.sin(hue)
+    matrix = brightness * contrast * _FROM_YIQ @ np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]]) @ _TO_YIQ
+    grey = brightness * (1 - contrast) * (_LUMA @ cv2.mean(picture)[:3])
+    return cv2.transform(picture, np.c_[matrix, np.full(3, grey)])
+
+
+def augmented_image(jpeg: bytes, settings: Backbone, rng: np.random.Generator) -> np.ndarray:
+    picture, size = _resized(jpeg, settings.view), (settings.image_size, settings.image_size)
+    warp = _warp(len(picture), settings, rng)
+    picture = cv2.warpAffine(picture, warp, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    return _recolour(picture, settings.color_jitter, rng) if settings.color_jitter else picture
+
+
+def in_batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def loaded(batches: Iterable[list[T]], load: Callable[[T], np.ndarray]) -> Iterator[torch.Tensor]:
+    """(B, H, W, 3) uint8 batches in order, each made while the ones before it are in use."""
+    threads = min(torch.get_num_threads(), 8)
+    ahead: deque[Future[np.ndarray]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for batch in batches:
+            ahead.append(pool.submit(lambda items: np.stack([load(item) for item in items]), batch))
+            if len(ahead) > threads:
+                yield torch.from_numpy(ahead.popleft().result())
+        while ahead:
+            yield torch.from_numpy(ahead.popleft().result())

@@ -1,0 +1,97 @@
+"""A timm trunk behind its input normalisation, and the heads that train it.
+
+timm is imported where it is used: it takes seconds, and many searches never need it.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cholec.backbones.settings import Backbone, View
+from cholec.errors import InputError, suggestion
+
+_CHOLEC80_STATISTICS = ((0.4176, 0.2610, 0.2589), (0.2194, 0.1983, 0.1934))
+
+
+def pretrained_config(model: str) -> Any:
+    import timm
+
+    if not timm.is_model(model):
+        raise InputError(
+            f"backbone.model: timm has no '{model}'. {suggestion(model, ['tool_signals', *timm.list_models()])}"
+        )
+    try:
+        return timm.get_pretrained_cfg(model) or timm.models.PretrainedCfg()
+    except RuntimeError:
+        tags = timm.list_pretrained(f"{model.partition('.')[0]}.*")
+        raise InputError(f"backbone.model: timm has no weights '{model}'. {suggestion(model, tags)}") from None
+
+
+class Encoder(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, view: View, weights: Path | None = None) -> None:
+        """`weights` is a checkpoint of the timm model; without it the trunk is random. Nothing is downloaded."""
+        import timm
+
+        super().__init__()
+        config = pretrained_config(view.model)
+        self.trunk: Any = timm.create_model(
+            view.model,
+            pretrained=weights is not None,
+            pretrained_cfg_overlay={"file": str(weights), "custom_load": False} if weights else None,
+            num_classes=0,
+            **({"img_size": view.image_size} if config.fixed_input_size else {}),
+        )
+        self.width: int = getattr(self.trunk, "head_hidden_size", self.trunk.num_features)
+        mean, std = _CHOLEC80_STATISTICS if view.normalization == "cholec80" else (config.mean, config.std)
+        self.register_buffer("mean", torch.tensor(mean) * 255)
+        self.register_buffer("std", torch.tensor(std) * 255)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """(B, H, W, 3) uint8 RGB to (B, width). The permuted batch is already channels-last."""
+        return self.trunk((images.to(self.mean.device) - self.mean).div_(self.std).permute(0, 3, 1, 2))
+
+    def stages(self) -> list[list[str]]:
+        """Parameter names of the stem, then of each stage."""
+        from timm.models import group_parameters
+
+        return list(group_parameters(self.trunk, self.trunk.group_matcher(coarse=True)).values())
+
+
+def build_heads(settings: Backbone, width: int, phases: int, tools: int) -> nn.ModuleDict:
+    heads = nn.ModuleDict()
+    if settings.learns_phases:
+        hidden = [nn.Linear(width, settings.head_hidden), nn.ReLU()] if settings.head_hidden else []
+        heads["phase"] = nn.Sequential(*hidden, nn.Linear(settings.head_hidden or width, phases))
+    if settings.learns_tools:
+        heads["tools"] = nn.Linear(width, tools)
+    return heads
+
+
+class Learner(nn.Module):
+    """An encoder with its heads, of which the first `frozen_stages` keep their weights and batch statistics."""
+
+    def __init__(self, settings: Backbone, weights: Path | None, phases: int, tools: int) -> None:
+        super().__init__()
+        self.encoder = Encoder(settings.view, weights)
+        self.heads = build_heads(settings, self.encoder.width, phases, tools)
+        stages = self.encoder.stages()
+        if settings.frozen_stages > len(stages):
+            raise InputError(f"backbone.frozen_stages: {settings.model} has {len(stages)} stages.")
+        for name in (name for stage in stages[: settings.frozen_stages] for name in stage):
+            self.encoder.trunk.get_parameter(name).requires_grad_(False)
+
+    def start_training(self) -> None:
+        self.train()
+        for module in self.modules():
+            own = list(module.parameters(recurse=False))
+            if own and not list(module.parameters())[-1].requires_grad:
+                module.eval()
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        features = self.encoder(images)
+        return {task: head(features).float() for task, head in self.heads.items()}

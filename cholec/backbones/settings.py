@@ -1,0 +1,73 @@
+"""Where features come from, and how the network that makes them is trained."""
+
+from typing import Literal, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from cholec.learning import Optimization
+from cholec.settings import Settings, Share
+
+Input = Literal["pixels", "tool_signals", "imported"]
+
+
+class View(Settings):
+    """All that is needed, besides weights, to turn a prepared frame into features."""
+
+    model: str
+    image_size: int
+    centre_crop: bool
+    normalization: Literal["pretrained", "cholec80"]
+
+
+class Backbone(Optimization):
+    model: str = Field("resnet50.tv_in1k", description="A timm model, `tool_signals` or `imported`.")
+    weights: str = Field("pretrained", description="`pretrained`, `random`, or the path of a file.")
+    task: Literal["frozen", "phase", "tools", "both"] = "frozen"
+    image_size: int = Field(224, ge=32, le=1024)
+    normalization: Literal["pretrained", "cholec80"] = "pretrained"
+    batch_size: int = Field(64, ge=2, le=4096)
+    frozen_stages: int = Field(0, ge=0, description="The stem counts as the first.")
+    head_hidden: int = Field(0, ge=0, le=8192, description="A hidden layer in the phase head.")
+    head_lr_multiple: PositiveFloat = 1
+    crop: Literal["shift", "resized", "none"] = "shift"
+    flip: bool = True
+    color_jitter: Share = 0.1
+    rotation: float = Field(5, ge=0, le=180, description="Degrees.")
+
+    @model_validator(mode="after")
+    def _only_pixels_train(self) -> Self:
+        if self.input != "pixels" and self.trains:
+            raise ValueError(f"'{self.model}' has no network to train, so its task must be frozen.")
+        return self
+
+    @property
+    def input(self) -> Input:
+        return "tool_signals" if self.model == "tool_signals" else "imported" if self.model == "imported" else "pixels"
+
+    @property
+    def trains(self) -> bool:
+        return self.task != "frozen"
+
+    @property
+    def learns_phases(self) -> bool:
+        return self.task in ("phase", "both")
+
+    @property
+    def learns_tools(self) -> bool:
+        return self.task in ("tools", "both")
+
+    @property
+    def view(self) -> View:
+        return View(
+            model=self.model,
+            image_size=self.image_size,
+            centre_crop=self.crop == "shift",
+            normalization=self.normalization,
+        )
+
+    def in_effect(self) -> dict[str, object]:
+        """The settings that make a difference to this backbone."""
+        if self.input != "pixels":
+            return {"model": self.model}
+        frozen = {"model", "weights", "task", "image_size", "normalization", "crop"}
+        return self.model_dump(mode="json", include=None if self.trains else frozen)

@@ -1,0 +1,1 @@
+"""From users' videos and annotations to prepared datasets."""

@@ -1,0 +1,114 @@
+"""Sampling a video file by time."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+
+from cholec.data.frames import check_size
+from cholec.errors import InputError
+
+SUFFIXES = {".mp4", ".m4v", ".avi", ".mkv", ".mov", ".webm", ".mpg", ".mpeg", ".wmv"}
+MAX_SECONDS = 48 * 3600
+# Playlist formats would have FFmpeg open other files and addresses.
+_OPTIONS = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,asf"}
+
+
+def sample_times(seconds: float, rate: float) -> np.ndarray:
+    """The times, from 0, at which a recording of this length is sampled."""
+    return np.arange(max(1, int(np.ceil(seconds * rate - 1e-6)))) / rate
+
+
+@contextmanager
+def _open(source: Path | bytes) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
+    where = source if isinstance(source, Path) else "video"
+    try:
+        file = str(source.resolve()) if isinstance(source, Path) else io.BytesIO(source)
+        with av.open(file, "r", options=_OPTIONS, metadata_errors="replace") as container:
+            if not container.streams.video or container.streams.video[0].codec_context is None:
+                raise InputError(f"{where}: has no video stream.")
+            stream = container.streams.video[0]
+            check_size(stream.width, stream.height, where)
+            yield container, stream
+    except av.FFmpegError as error:
+        raise InputError(f"{where}: not a readable video ({error.strerror}).") from None
+
+
+@dataclass(frozen=True)
+class VideoFile:
+    source: Path | bytes
+    times: np.ndarray  # (frames,) seconds on the file's own clock, rising
+
+    @classmethod
+    def scan(cls, source: Path | bytes) -> "VideoFile":
+        """Read every frame's time without decoding any."""
+        where = source if isinstance(source, Path) else "video"
+        with _open(source) as (container, stream):
+            packets = (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
+            stamps = [packet.dts if packet.pts is None else packet.pts for packet in packets]
+            tick = float(stream.time_base or 0)
+            if None in stamps or container.format.name == "avi":  # no presentation times: the rate is constant
+                times = np.arange(len(stamps)) / float(stream.guessed_rate or 1)
+            else:
+                times = np.sort(np.array(stamps)) * tick
+            declared = (stream.duration or 0) * tick
+        if len(times) < 2 or times[-1] == times[0]:
+            raise InputError(f"{where}: has fewer than two frames.")
+        video = cls(source, times)
+        if declared > video.seconds + 1.5:
+            raise InputError(f"{where}: truncated; it holds {video.seconds:.0f} of {declared:.0f} seconds.")
+        if video.seconds > MAX_SECONDS:
+            raise InputError(f"{where}: longer than the limit of {MAX_SECONDS // 3600} hours.")
+        return video
+
+    @property
+    def fps(self) -> float:
+        return (len(self.times) - 1) / float(self.times[-1] - self.times[0])
+
+    @property
+    def seconds(self) -> float:
+        return len(self.times) / self.fps
+
+    def frame_numbers(self, seconds: np.ndarray) -> np.ndarray:
+        """The frame on screen at each time, counting on past the end at the mean rate."""
+        times = seconds + self.times[0]
+        slack = np.median(np.diff(self.times)) * 0.499  # a frame that is about to show is the nearer one
+        beyond = np.round((times - self.times[-1]).clip(0) * self.fps).astype(int)
+        return np.searchsorted(self.times, times + slack, side="right") - 1 + beyond
+
+    def pictures(self, rate: float, threads: int = 1) -> Iterator[np.ndarray]:
+        """(H, W, 3) BGR for each sample. Frames that are neither sampled nor referred to are not decoded."""
+        numbers = self.frame_numbers(sample_times(self.seconds, rate)).clip(max=len(self.times) - 1)
+        wanted, done, picture = self.times[numbers], 0, None
+        with _open(self.source) as (container, stream):
+            codec, tick = stream.codec_context, float(stream.time_base or 0)
+            codec.thread_count, codec.thread_type = threads, "AUTO"
+            timed = container.format.name in ("mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm")
+            stamps = set(np.round(wanted / tick).astype(int).tolist())
+            count = 0
+            for packet in container.demux(stream):
+                if timed:
+                    codec.skip_frame = "DEFAULT" if packet.pts in stamps else "NONREF"
+                for frame in packet.decode():
+                    time = (frame.pts or 0) * tick if timed else self.times[min(count, len(self.times) - 1)]
+                    count += 1
+                    if time >= wanted[done]:
+                        picture = frame.to_ndarray(format="bgr24")
+                        while time >= wanted[done]:
+                            if time > wanted[done] + 1:
+                                raise self._damaged(wanted[done])
+                            yield picture
+                            done += 1
+                            if done == len(wanted):
+                                return
+        if picture is None or self.times[-1] - wanted[done] > 1:
+            raise self._damaged(wanted[done])
+        yield from [picture] * (len(wanted) - done)
+
+    def _damaged(self, time: float) -> InputError:
+        where = self.source if isinstance(self.source, Path) else "video"
+        return InputError(f"{where}: damaged; nothing decodes at {time - self.times[0]:.0f} s.")

@@ -1,0 +1,68 @@
+"""Reading users' text, and writing files whole or not at all."""
+
+import io
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from charset_normalizer import from_bytes
+from ruamel.yaml import YAML, YAMLError
+
+from cholec.errors import InputError
+
+MAX_YAML_BYTES = 200_000
+
+
+def read_text(path: Path, limit: int) -> str:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    if path.stat().st_size > limit:
+        raise InputError(f"{path}: larger than the limit of {limit:,} bytes.")
+    text = from_bytes(path.read_bytes(), threshold=1.0, cp_isolation=["utf_8", "cp1252", "utf_16"]).best()
+    if text is None:
+        raise InputError(f"{path}: not a text file. Save it as UTF-8.")
+    return str(text)
+
+
+def parse_yaml(text: str, where: object) -> Any:
+    """YAML 1.2, in which `1e-4` is a number and `no` is a word."""
+    try:
+        return YAML(typ="safe").load(text)
+    except (YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        raise InputError(f"{where}{line}: not valid YAML: {getattr(error, 'problem', error)}") from None
+
+
+def read_yaml(path: Path) -> Any:
+    return parse_yaml(read_text(path, MAX_YAML_BYTES), path)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which takes the place of `path` only if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield draft
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def npy_bytes(array: np.ndarray) -> bytes:
+    """For `Path.write_bytes`, which unlike `np.save` says so when the disk is full."""
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""Scores for phases and tools, and intervals over videos."""

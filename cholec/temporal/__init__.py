@@ -1,0 +1,1 @@
+"""Causal phase models over per-sample features."""

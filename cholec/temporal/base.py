@@ -1,0 +1,62 @@
+"""What every architecture provides."""
+
+from abc import abstractmethod
+from typing import Any
+
+import torch
+from pydantic import Field, NonNegativeFloat
+from torch import Tensor, nn
+
+from cholec.learning import Optimization
+from cholec.settings import DropRate, Settings
+
+State = dict[Any, Any]  # what a stream remembers, filed by the module that needs it; it must not grow without bound
+
+
+class Training(Optimization):
+    smoothing_loss: NonNegativeFloat = Field(0, description="Weight of the change between neighbouring samples.")
+    feature_dropout: DropRate = 0
+    feature_noise: NonNegativeFloat = Field(0, description="In standard deviations of the video's features.")
+    time_masking: DropRate = Field(0, description="Share of the samples that are blanked, in short spans.")
+
+
+class PhaseModel(nn.Module):
+    @abstractmethod
+    def forward(self, features: Tensor, state: State | None = None) -> Tensor:
+        """(T, D) features to (stages, T, K) logits. Every stage is trained, and the last is the answer.
+
+        Without `state`, the features are a whole video. With it, they continue those of earlier calls, and the
+        model updates it in place; a stream starts from `{}`.
+        """
+
+
+class Architecture(Settings):
+    name: str
+
+    @abstractmethod
+    def build(self, inputs: int, classes: int) -> PhaseModel: ...
+
+    def history_start(self, sample: int) -> int:
+        """Where a video may be cut without changing the outputs from `sample` on."""
+        return 0
+
+    def frozen_base(self) -> "tuple[Architecture, Training] | None":
+        """A network that is trained first, and whose weights go into the model's `base`."""
+        return None
+
+
+def with_history(rows: Tensor, length: int, state: State | None, owner: object) -> Tensor:
+    """`rows`, after up to `length` rows that `owner` saw before them in this stream."""
+    if state is None or not length:
+        return rows
+    if owner in state:
+        rows = torch.cat([state[owner], rows])
+    state[owner] = rows[-length:]
+    return rows
+
+
+def dropout_mask(shape: tuple[int, ...], rate: float, device: torch.device) -> Tensor:
+    """0, or 1 / (1 - rate). Drawing eight values from each random word is several times faster than `bernoulli_`."""
+    count, cut = torch.Size(shape).numel(), round(rate * 256)
+    words = torch.empty(-(-count // 8), dtype=torch.int64, device=device).random_(-(2**63), None)
+    return words.view(torch.uint8)[:count].view(shape).float().sub_(cut - 1).clamp_(0, 1).mul_(256 / (256 - cut))

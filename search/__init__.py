@@ -1,0 +1,36 @@
+"""Hyperparameter search for surgical phase recognition. The names below are the Python API."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+# Libraries read these as they are imported, here and in the processes that we start. This is patient video.
+os.environ.update(
+    MLFLOW_DISABLE_TELEMETRY="true",
+    MLFLOW_MODEL_CATALOG_URI="",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
+)
+if not os.environ.get("RAY_ADDRESS"):
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps Ray on loopback, on Linux too
+
+_API = {  # imported on first use, so that `cholec --help` and `cholec status` need no torch
+    "prepare": "search.datasets",
+    "run_search": "search.driver",
+    "search_status": "search.status",
+    "confirm": "search.confirmation",
+    "score_on_test": "search.testing",
+    "write_report": "search.report.page",
+    "promote": "search.promotion",
+    "load_model": "search.registry",
+    "score": "cholec.scoring",
+    "InputError": "cholec.errors",
+}
+__all__ = list(_API)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _API:
+        raise AttributeError(f"module 'search' has no attribute '{name}'")
+    return getattr(import_module(_API[name]), name)

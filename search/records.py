@@ -1,0 +1,95 @@
+"""What a trial is given, and what is kept of it."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from cholec.backbones.settings import Backbone
+from cholec.cascade.evaluation import Evaluation
+from cholec.cascade.strategies import Strategy
+from cholec.cascade.sweep import Sweep
+from cholec.device import Precision
+from cholec.learning import Epoch
+from cholec.settings import Settings
+from cholec.temporal.network import PhaseModels
+
+Level = Literal["backbone", "phase_model"]
+State = Literal["running", "complete", "pruned", "failed"]
+
+
+class Source(Settings):
+    """Where a trial's features come from. `precision` and `key` are set once the backbone exists."""
+
+    settings: Backbone
+    weights: str | None = None  # the starting weights' file in the workspace
+    precision: Precision | None = None
+    key: str | None = None  # the trained backbone's, in the cache
+    reference: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.settings.model + (f" ({self.settings.task})" if self.settings.input == "pixels" else "")
+
+
+class Recipe(Settings):
+    source: Source
+    models: PhaseModels
+    sweep: Sweep
+
+
+class Result(Settings):
+    source: Source
+    evaluation: Evaluation  # each video scored with settings chosen on the others
+    strategies: dict[str, Strategy]  # chosen on all the videos
+    temperature: float
+    backbone_epoch: Epoch | None
+    cache_keys: list[str]  # of the networks that the kept model consists of
+
+    @property
+    def objective(self) -> float:
+        return self.evaluation.strategies["cascade"].accuracy
+
+
+class Outcome(Settings):
+    """How a trial ended, as its worker saw it."""
+
+    result: Result | None = None
+    error: str | None = None
+    traceback: str | None = None
+    disk_full: bool = False
+    computed: dict[str, int] = Field(default_factory=dict)  # stages that missed the cache, by kind
+    device: str = ""
+    began: float = 0
+    ended: float = 0
+
+
+class Record(Settings):
+    format: Literal[1] = 1
+    level: Level
+    number: int
+    state: State = "running"
+    reference: bool
+    params: dict[str, Any]  # what the sampler chose
+    recipe: Recipe | None  # None if those choices do not go together
+    code_version: str
+    started: float
+    finished: float | None = None
+    search_seconds: float = 0  # on the search's own clock, when it finished
+    curve: list[Epoch] = Field(default_factory=list)
+    fold_scores: list[float] = Field(default_factory=list)  # the objective over the folds so far
+    outcome: Outcome = Outcome()
+
+    @property
+    def objective(self) -> float | None:
+        return self.outcome.result.objective if self.outcome.result else None
+
+    @property
+    def group(self) -> str:
+        """Trials of one group are alike enough to be compared early."""
+        if self.recipe is None:
+            return ""
+        return (
+            self.recipe.source.settings.task
+            if self.level == "backbone"
+            else self.recipe.models.baseline.architecture.name
+        )

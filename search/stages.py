@@ -1,0 +1,172 @@
+"""The links of the chain that go through the cache: backbone and features."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import Timeout
+from safetensors.torch import load, save
+
+from cholec.backbones import features as extraction
+from cholec.backbones import training as backbone_training
+from cholec.backbones.network import Encoder
+from cholec.data.annotations import tool_signals
+from cholec.data.dataset import Dataset
+from cholec.data.splits import Split
+from cholec.device import Precision, default_device, native_precision
+from cholec.errors import InputError
+from cholec.files import npy_bytes
+from cholec.learning import Epoch, OnEpoch, Trained, best_epoch, snapshot, under
+from cholec.settings import derive_seed, digest
+from search.cache import Cache, Entry, Kind
+from search.records import Source
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A trained network in the cache."""
+
+    entry: Entry
+
+    @property
+    def curve(self) -> list[Epoch]:
+        return [Epoch.model_validate(epoch) for epoch in self.entry.notes["curve"]]
+
+    @property
+    def best(self) -> Epoch:
+        return best_epoch(self.curve)
+
+    @property
+    def best_epochs(self) -> list[int]:
+        """A phase network's, then its frozen base's."""
+        return self.entry.notes["best_epochs"]
+
+    def weights(self) -> dict[str, torch.Tensor]:
+        return load((self.entry.path / "weights.safetensors").read_bytes())
+
+    @cached_property
+    def logits(self) -> list[np.ndarray]:
+        """A phase network's output on each whole validation video."""
+        return np.split(np.load(self.entry.path / "logits.npy"), np.cumsum(self.entry.notes["lengths"])[:-1])
+
+
+@dataclass(frozen=True)
+class Features:
+    """One source's features for any video, extracted at most once."""
+
+    stages: "Stages"
+    source: Source
+    backbone: Stored | None
+    precision: Precision
+
+    def key(self, video: str) -> str:
+        entry, settings = self.stages.dataset.manifest.videos[video], self.source.settings
+        if settings.input != "pixels":
+            return digest(settings.input, entry.labels if settings.input == "tool_signals" else entry.features)
+        weights = self.backbone.entry.seal if self.backbone else self.source.weights or "random"
+        return digest(extraction.VERSION, settings.view, weights, self.precision, entry.frames, entry.samples)
+
+    def encoder_weights(self) -> dict[str, torch.Tensor]:
+        if self.backbone:
+            return under("encoder.", self.backbone.weights())
+        torch.manual_seed(0)  # a frozen random backbone is the same one in every search
+        return snapshot(Encoder(self.source.settings.view, self.stages.starting_weights(self.source)))
+
+    @cached_property
+    def _extractor(self) -> extraction.Extractor:
+        return extraction.Extractor(
+            self.source.settings.view, self.encoder_weights(), self.stages.device, self.precision
+        )
+
+    def _entry(self, video: str, wait: bool) -> Entry:
+        def extract(folder: Path) -> dict[str, Any]:
+            dataset = self.stages.dataset
+            jpegs = map(dataset.frames(video).__getitem__, range(dataset.manifest.videos[video].samples))
+            (folder / "features.npy").write_bytes(npy_bytes(np.concatenate(list(self._extractor.batches(jpegs)))))
+            return {}
+
+        return self.stages.cache.produce("features", self.key(video), extract, wait)
+
+    def share_work(self, videos: Sequence[str]) -> None:
+        """Extract the videos that no other process is at work on."""
+        for video in videos if self.source.settings.input == "pixels" else ():
+            with suppress(Timeout):
+                self._entry(video, wait=False)
+
+    def __getitem__(self, video: str) -> np.ndarray:
+        """(T, D). Extracted features are mapped, so all trials on a machine share one copy."""
+        if self.source.settings.input == "tool_signals":
+            return tool_signals(self.stages.dataset.tools(video))
+        if self.source.settings.input == "imported":
+            return self.stages.dataset.features(video)
+        return np.load(self._entry(video, wait=True).path / "features.npy", mmap_mode="r")
+
+
+@dataclass(frozen=True)
+class Stages:
+    cache: Cache
+    weights_folder: Path
+    dataset: Dataset
+    split: Split
+    seed: int
+    device: torch.device = field(default_factory=default_device)
+
+    def starting_weights(self, source: Source) -> Path | None:
+        return self.weights_folder / source.weights if source.weights else None
+
+    def trained(
+        self, kind: Kind, key: str, train: Callable[[Path], tuple[Trained, dict[str, Any]]], on_epoch: OnEpoch | None
+    ) -> Stored:
+        """A hit replays its learning curve, so that it is judged like a fresh run."""
+
+        def compute(folder: Path) -> dict[str, Any]:
+            nonlocal on_epoch
+            trained, notes = train(folder)
+            on_epoch = None
+            (folder / "weights.safetensors").write_bytes(save(trained.weights))
+            (folder / "checkpoint.safetensors").unlink(missing_ok=True)
+            return notes | {"curve": [epoch.model_dump() for epoch in trained.curve]}
+
+        stored = Stored(self.cache.produce(kind, key, compute))
+        if on_epoch:
+            for epoch in stored.curve:
+                on_epoch(epoch)
+        return stored
+
+    def features(self, source: Source, on_epoch: OnEpoch | None = None, stop_after: int | None = None) -> Features:
+        """Train the source's backbone if it has one to train, unless its `key` names one that is there."""
+        settings, precision = source.settings, source.precision or native_precision(self.device)
+        backbone = None
+        if source.key and (entry := self.cache.get("backbone", source.key)):
+            backbone = Stored(entry)
+        elif settings.trains:
+            content = [self.dataset.manifest.fingerprint(videos) for videos in (self.split.train, self.split.val)]
+            recipe = settings.model_dump(exclude={"weights"})
+            key = digest(backbone_training.VERSION, recipe, source.weights, precision, self.seed, content, stop_after)
+            if source.key not in (None, key):
+                raise InputError(
+                    f"The backbone {source.label} is gone from the cache, and this search cannot train it."
+                )
+
+            def train(folder: Path) -> tuple[Trained, dict[str, Any]]:
+                return backbone_training.train(
+                    settings,
+                    self.starting_weights(source),
+                    self.dataset,
+                    self.split,
+                    seed=derive_seed(self.seed, "backbone"),
+                    device=self.device,
+                    precision=precision,
+                    checkpoint=folder / "checkpoint.safetensors",
+                    stop_after=stop_after,
+                    on_epoch=on_epoch,
+                ), {}
+
+            backbone = self.trained("backbone", key, train, on_epoch)
+        resolved = {"precision": precision, "key": backbone.entry.path.name if backbone else None}
+        return Features(self, source.model_copy(update=resolved), backbone, precision)

@@ -1,0 +1,111 @@
+"""One trial: backbone, features, baseline, transition models, temperature, cascade."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cholec.cascade.calibration import fit_temperature
+from cholec.cascade.evaluation import evaluate
+from cholec.cascade.strategies import Evidence, pair_picks
+from cholec.cascade.sweep import Sweep, choose_strategies
+from cholec.data.procedure import UNLABELLED
+from cholec.data.splits import Split
+from cholec.learning import Epoch, OnEpoch
+from cholec.temporal.network import PhaseModels
+from search.networks import Networks
+from search.records import Recipe, Result
+from search.stages import Features, Stages, Stored
+
+
+class Watcher:
+    """Told of a trial's progress. It stops the trial by raising."""
+
+    def backbone_epoch(self, epoch: Epoch) -> None: ...
+
+    def backbone_ready(self, features: Features) -> None: ...
+
+    def baseline_epoch(self, epoch: Epoch) -> None: ...
+
+    def fold_done(self, objective: float) -> None: ...
+
+
+@dataclass(frozen=True)
+class Cascade:
+    baseline: Stored
+    transitions: list[Stored | None]  # None where the training videos lack one of the pair's phases
+    temperature: float
+
+    @property
+    def networks(self) -> dict[str, Stored]:
+        """By their prefix in a recognizer's weights."""
+        return {"baseline": self.baseline} | {f"transition.{i}": own for i, own in enumerate(self.transitions) if own}
+
+
+@dataclass(frozen=True)
+class Run:
+    features: Features
+    cascade: Cascade  # of the search's own split
+    evidence: dict[str, Evidence]  # for the validation videos of every fold
+    result: Result
+
+
+def _fit(
+    stages: Stages, features: Features, models: PhaseModels, on_epoch: OnEpoch | None
+) -> tuple[Cascade, dict[str, Evidence]]:
+    networks = Networks(stages, features)
+    baseline = networks.trained(models.baseline, on_epoch=on_epoch)
+    transitions = [
+        networks.trained(models.transition, (pair, models.context)) if networks.can_learn(pair) else None
+        for pair in range(len(stages.dataset.manifest.procedure.phases) - 1)
+    ]
+    truths = list(map(stages.dataset.phases, stages.split.val))
+    truth, logits = np.concatenate(truths), np.concatenate(baseline.logits)
+    temperature = fit_temperature(logits[truth != UNLABELLED], truth[truth != UNLABELLED])
+    evidence = {
+        video: Evidence(truths[i], own, pair_picks(own, [t.logits[i] if t else None for t in transitions]), temperature)
+        for i, (video, own) in enumerate(zip(stages.split.val, baseline.logits, strict=True))
+    }
+    return Cascade(baseline, transitions, temperature), evidence
+
+
+def judge(features: Features, cascade: Cascade, evidence: dict[str, Evidence], sweep: Sweep) -> Result:
+    choices = choose_strategies(list(evidence.values()), sweep)
+    return Result(
+        source=features.source,
+        evaluation=evaluate(evidence, {name: choice.held_out for name, choice in choices.items()}),
+        strategies={name: choice.kept for name, choice in choices.items()},
+        temperature=cascade.temperature,
+        backbone_epoch=features.backbone.best if features.backbone else None,
+        cache_keys=[network.entry.path.name for network in cascade.networks.values()],
+    )
+
+
+def run_trial(stages: Stages, recipe: Recipe, more_folds: Sequence[Split] = (), watcher: Watcher | None = None) -> Run:
+    watcher = watcher or Watcher()
+    features = stages.features(recipe.source, watcher.backbone_epoch)
+    watcher.backbone_ready(features)
+    features.share_work(stages.split.seen)
+    cascade, evidence = _fit(stages, features, recipe.models, watcher.baseline_epoch)
+    result = judge(features, cascade, evidence, recipe.sweep)
+    for fold in more_folds:
+        watcher.fold_done(result.objective)
+        evidence |= _fit(replace(stages, split=fold), features, recipe.models, None)[1]
+        result = judge(features, cascade, evidence, recipe.sweep)
+    return Run(features, cascade, evidence, result)
+
+
+def refit(stages: Stages, recipe: Recipe, run: Run) -> tuple[Features, Cascade]:
+    """Every stage again, on training plus validation videos, for the epochs that `run` chose."""
+    stages, models, chosen = replace(stages, split=stages.split.for_refit()), recipe.models, run.cascade
+    untrained = run.features.source.model_copy(update={"key": None, "precision": None})
+    features = stages.features(
+        untrained, stop_after=run.features.backbone.best.number if run.features.backbone else None
+    )
+    networks = Networks(stages, features)
+    baseline = networks.trained(models.baseline, epochs=chosen.baseline.best_epochs)
+    transitions = [
+        networks.trained(models.transition, (pair, models.context), epochs=own.best_epochs) if own else None
+        for pair, own in enumerate(chosen.transitions)
+    ]
+    return features, Cascade(baseline, transitions, chosen.temperature)
