@@ -16,7 +16,7 @@ from cholec.backbones.images import in_batches
 from cholec.backbones.settings import Input, View
 from cholec.cascade.calibration import confidence
 from cholec.cascade.rule import Decoder
-from cholec.cascade.strategies import Strategy, pair_picks
+from cholec.cascade.strategies import Evidence, Strategy, pair_picks
 from cholec.data.frames import prepare_frame
 from cholec.data.inputs import Samples, open_features, open_pictures, open_tools
 from cholec.device import Precision, default_device, usable_precision
@@ -26,6 +26,7 @@ from cholec.prediction import Prediction
 from cholec.settings import Settings
 from cholec.temporal.base import PhaseModel, State
 from cholec.temporal.network import PhaseModels
+from cholec.temporal.training import infer
 
 _CHUNK = 512  # samples of features at a time, which bounds memory on any length of video
 
@@ -96,6 +97,12 @@ class Recognizer:
         if about.input == "tool_signals":
             return self.label(open_tools(source, about.tools, about.sample_rate, fps, about.fps))
         return self.label(open_features(source, about.sample_rate, fps or about.fps))
+
+    def evidence(self, features: np.ndarray, truth: np.ndarray) -> Evidence:
+        """What every network says about a whole video's (T, width) features."""
+        logits = infer(self.baseline, features)
+        picks = pair_picks(logits, [infer(model, features) if model else None for model in self.transitions])
+        return Evidence(truth, logits, picks, self.description.temperature)
 
     def label(self, samples: Samples) -> Prediction:
         stream, chunks = self.stream(), self.features(samples.items)

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 import shutil
 import zlib
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -49,7 +51,6 @@ class Entry:
 class Cache:
     root: Path
     computed: Counter[str] = field(default_factory=Counter)  # by this object, of each kind
-    used: set[str] = field(default_factory=set)  # "kind/key"
 
     def lock(self, kind: str, key: str) -> FileLock:
         """The kernel lets go of it when its holder dies."""
@@ -58,14 +59,17 @@ class Cache:
 
     def get(self, kind: Kind, key: str) -> Entry | None:
         """None if it is missing or damaged."""
-        self.used.add(f"{kind}/{key}")
         path = self.root / kind / key
         try:
             index = json.loads((path / _INDEX).read_bytes())
             seal = _seal(index["notes"], {name: checksum(path / name) for name in index["files"]})
-            return Entry(path, index["notes"], seal) if (index["format"], index["seal"]) == (FORMAT, seal) else None
+            if (index["format"], index["seal"]) != (FORMAT, seal):
+                return None
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
+        with suppress(OSError):
+            os.utime(path)  # pruning spares whatever a running search may have used
+        return Entry(path, index["notes"], seal)
 
     def produce(self, kind: Kind, key: str, compute: Callable[[Path], dict[str, Any]], wait: bool = True) -> Entry:
         """The entry, from `compute(folder)` if need be, which writes files and returns notes.

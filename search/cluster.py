@@ -121,12 +121,11 @@ def _check_nodes(search: Search) -> None:
 
 
 @contextmanager
-def ray_cluster(search: Search, gpus: int | None, cpus: int | None) -> Iterator[Resources]:
+def connected(gpus: int | None, cpus: int | None) -> Iterator[Resources]:
     """The caller's Ray if it runs, else the one at RAY_ADDRESS, else a private one that ends with this block."""
     with ExitStack() as stack:
-        own = not ray.is_initialized() and not os.environ.get("RAY_ADDRESS")
         on_terminate = signal.getsignal(signal.SIGTERM)
-        if own:
+        if not ray.is_initialized() and not os.environ.get("RAY_ADDRESS"):
             _start_local(stack, gpus, cpus)
         elif not ray.is_initialized():
             _join(stack, os.environ["RAY_ADDRESS"])
@@ -138,6 +137,13 @@ def ray_cluster(search: Search, gpus: int | None, cpus: int | None) -> Iterator[
             raise SearchError("The Ray cluster has no node with a CPU to offer. Start its workers first.")
         if gpus and gpus > resources.gpus:
             raise InputError(f"--gpus {gpus}: only {resources.gpus} can be used. See CUDA_VISIBLE_DEVICES and --cpus.")
-        if not own:
+        yield resources
+
+
+@contextmanager
+def ray_cluster(search: Search, gpus: int | None, cpus: int | None) -> Iterator[Resources]:
+    shared = ray.is_initialized() or os.environ.get("RAY_ADDRESS")
+    with connected(gpus, cpus) as resources:
+        if shared:
             _check_nodes(search)
         yield resources

@@ -34,7 +34,7 @@ def _weights_name(settings: Backbone) -> str:
     return f"{settings.model} {settings.weights}"
 
 
-def _pin_weights(workspace: Workspace, settings: Backbone) -> str | None:
+def pin_weights(workspace: Workspace, settings: Backbone) -> str | None:
     """A copy in the workspace, named by its content, is what every node reads and every key refers to."""
     if (file := locate_weights(settings)) is None:
         return None
@@ -48,7 +48,7 @@ def _pin_weights(workspace: Workspace, settings: Backbone) -> str | None:
 
 def source_for(search: Search, settings: Backbone, reference: bool = False) -> Source:
     pinned, name = search.plan.weights, _weights_name(settings)
-    weights = pinned[name] if name in pinned else _pin_weights(search.workspace, settings)
+    weights = pinned[name] if name in pinned else pin_weights(search.workspace, settings)
     return Source(settings=settings, weights=weights, reference=reference)
 
 
@@ -177,7 +177,7 @@ def new_search(
         distributions.grid(space.backbone_tree)
     named = {_weights_name(backbone): backbone for backbone in backbones}
     search = Search(
-        workspace, plan.model_copy(update={"weights": {n: _pin_weights(workspace, b) for n, b in named.items()}})
+        workspace, plan.model_copy(update={"weights": {n: pin_weights(workspace, b) for n, b in named.items()}})
     )
     _check_builds(search, backbones)
     if not space.trains_backbones and not space.backbone_source:
@@ -203,7 +203,7 @@ def check_unchanged(search: Search, tree: dict[str, Any], data: str, seed: int |
     now = _described(
         tree, load_dataset(search.workspace, data).manifest, plan.split, plan.seed if seed is None else seed
     )
-    if changes := [line for line in difflib.unified_diff(before, now, lineterm="")][2:]:
+    if changes := list(difflib.unified_diff(before, now, lineterm=""))[2:]:
         shown = "\n".join(line for line in changes[:60] if not line.startswith("@@"))
         raise InputError(
             f"The search '{plan.name}' was started with another space, seed or data:\n{shown}\n"

@@ -26,6 +26,10 @@ class Source(Settings):
     key: str | None = None  # the trained backbone's, in the cache
     reference: bool = False
 
+    def untrained(self) -> "Source":
+        """For training the same backbone under another seed or on other videos."""
+        return self.model_copy(update={"key": None, "precision": None}) if self.key else self
+
     @property
     def label(self) -> str:
         return self.settings.model + (f" ({self.settings.task})" if self.settings.input == "pixels" else "")
@@ -43,7 +47,7 @@ class Result(Settings):
     strategies: dict[str, Strategy]  # chosen on all the videos
     temperature: float
     backbone_epoch: Epoch | None
-    cache_keys: list[str]  # of the networks that the kept model consists of
+    cache_keys: list[str]  # of its phase networks
 
     @property
     def objective(self) -> float:
@@ -88,8 +92,4 @@ class Record(Settings):
         """Trials of one group are alike enough to be compared early."""
         if self.recipe is None:
             return ""
-        return (
-            self.recipe.source.settings.task
-            if self.level == "backbone"
-            else self.recipe.models.baseline.architecture.name
-        )
+        return self.recipe.source.settings.task if self.level == "backbone" else self.recipe.models.baseline.name

@@ -25,6 +25,7 @@ from search.sqlite import database_url
 from search.version import code_version
 
 _FOLD_STEP = 100_000  # folds are reported as steps after any epoch, so samplers rank them as having come further
+_TRIALS_FOR_IMPORTANCE = 4
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -55,12 +56,28 @@ def _record(trial: FrozenTrial) -> Record | None:
     return record if trial.state.is_finished() else record.model_copy(update={"state": "running", "outcome": Outcome()})
 
 
-def read_records(search: Search, level: Level) -> list[Record]:
+def _load(search: Search, level: Level) -> optuna.Study | None:
     try:
-        study = optuna.load_study(study_name=_study_name(search, level), storage=open_storage(search))
+        return optuna.load_study(study_name=_study_name(search, level), storage=open_storage(search))
     except KeyError:
-        return []
-    return list(filter(None, map(_record, study.get_trials(deepcopy=False))))
+        return None
+
+
+def read_records(search: Search, level: Level) -> list[Record]:
+    study = _load(search, level)
+    return list(filter(None, map(_record, study.get_trials(deepcopy=False) if study else [])))
+
+
+def importances(search: Search) -> dict[str, float]:
+    """Each phase-model parameter's share, by PED-ANOVA; none where too few trials completed to say."""
+    study = _load(search, "phase_model")
+    sampled = [t for t in study.get_trials(False, [TrialState.COMPLETE]) if t.params] if study else []
+    if len(sampled) < _TRIALS_FOR_IMPORTANCE or len({trial.value for trial in sampled}) < 2:
+        return {}
+    (view := optuna.create_study(direction="maximize")).add_trials(sampled)  # without the references, which have none
+    with warnings.catch_warnings(action="ignore"):
+        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
+        return optuna.importance.get_param_importances(view, evaluator=evaluator)
 
 
 def ranked(records: Iterable[Record]) -> list[Record]:
@@ -80,7 +97,7 @@ class Domain:
     recipe: Callable[[dict[str, Any], bool], Recipe]  # from drawn settings, and whether they are a reference
 
 
-def _suggest(trial: optuna.Trial, name: str, kind: Any) -> Any:
+def suggest(trial: optuna.Trial, name: str, kind: Any) -> Any:
     if isinstance(kind, CategoricalDistribution):
         return trial.suggest_categorical(name, kind.choices)
     if isinstance(kind, IntDistribution):
@@ -132,7 +149,7 @@ class Study:
         def pick(name: str, distribution: BaseDistribution) -> Any:
             if name in start and _allows(distribution, start[name]):
                 fixed[name] = start[name]
-            return _suggest(trial, name, distribution)
+            return suggest(trial, name, distribution)
 
         with warnings.catch_warnings(action="ignore"):  # Optuna calls several samplers experimental
             sampler = self._sampler(number)

@@ -69,15 +69,15 @@ def _fit(
     return Cascade(baseline, transitions, temperature), evidence
 
 
-def judge(features: Features, cascade: Cascade, evidence: dict[str, Evidence], sweep: Sweep) -> Result:
+def _judge(features: Features, cascades: list[Cascade], evidence: dict[str, Evidence], sweep: Sweep) -> Result:
     choices = choose_strategies(list(evidence.values()), sweep)
     return Result(
         source=features.source,
         evaluation=evaluate(evidence, {name: choice.held_out for name, choice in choices.items()}),
         strategies={name: choice.kept for name, choice in choices.items()},
-        temperature=cascade.temperature,
+        temperature=cascades[0].temperature,
         backbone_epoch=features.backbone.best if features.backbone else None,
-        cache_keys=[network.entry.path.name for network in cascade.networks.values()],
+        cache_keys=[network.entry.path.name for cascade in cascades for network in cascade.networks.values()],
     )
 
 
@@ -87,18 +87,18 @@ def run_trial(stages: Stages, recipe: Recipe, more_folds: Sequence[Split] = (), 
     watcher.backbone_ready(features)
     features.share_work(stages.split.seen)
     cascade, evidence = _fit(stages, features, recipe.models, watcher.baseline_epoch)
-    result = judge(features, cascade, evidence, recipe.sweep)
+    cascades = [cascade]
     for fold in more_folds:
-        watcher.fold_done(result.objective)
-        evidence |= _fit(replace(stages, split=fold), features, recipe.models, None)[1]
-        result = judge(features, cascade, evidence, recipe.sweep)
-    return Run(features, cascade, evidence, result)
+        watcher.fold_done(_judge(features, cascades, evidence, recipe.sweep).objective)
+        another, more = _fit(replace(stages, split=fold), features, recipe.models, None)
+        cascades, evidence = [*cascades, another], evidence | more
+    return Run(features, cascade, evidence, _judge(features, cascades, evidence, recipe.sweep))
 
 
 def refit(stages: Stages, recipe: Recipe, run: Run) -> tuple[Features, Cascade]:
     """Every stage again, on training plus validation videos, for the epochs that `run` chose."""
     stages, models, chosen = replace(stages, split=stages.split.for_refit()), recipe.models, run.cascade
-    untrained = run.features.source.model_copy(update={"key": None, "precision": None})
+    untrained = run.features.source.untrained()
     features = stages.features(
         untrained, stop_after=run.features.backbone.best.number if run.features.backbone else None
     )

@@ -123,7 +123,7 @@ def extract(search: Search, source: Source) -> Source:
     return features.source
 
 
-@ray.remote(max_calls=0)
+@ray.remote(max_calls=0)  # with a GPU, Ray would otherwise start a process for each call
 def retrain(search: Search, recipe: Recipe, seed: int, folds: list[Split]) -> Outcome:
     """A trial under another seed, or on other folds."""
     return _outcome(

@@ -31,7 +31,7 @@ class PhaseModel(nn.Module):
 
 
 class Architecture(Settings):
-    name: str
+    """An architecture's settings, as fields, and how to build it."""
 
     @abstractmethod
     def build(self, inputs: int, classes: int) -> PhaseModel: ...

@@ -3,24 +3,35 @@
 from typing import Any, Literal, Self
 
 import torch
-from pydantic import SerializeAsAny, field_validator
+from pydantic import field_serializer, field_validator
 
 from cholec.errors import InputError
 from cholec.settings import Settings, refuse_unknown
 from cholec.temporal.base import Architecture, PhaseModel, Training
-from cholec.temporal.registry import architecture_named
+from cholec.temporal.registry import architecture_named, name_of
 
 Context = Literal["full", "clip"]
 
 
 class Network(Settings):
-    architecture: SerializeAsAny[Architecture]
+    architecture: Architecture
     training: Training
 
     @field_validator("architecture", mode="before")
     @classmethod
     def _by_name(cls, value: Any) -> Any:
-        return architecture_named(value.get("name")).model_validate(value) if isinstance(value, dict) else value
+        if not isinstance(value, dict):
+            return value
+        ((name, settings),) = value.items()
+        return architecture_named(name).model_validate(settings)
+
+    @field_serializer("architecture")
+    def _with_name(self, architecture: Architecture) -> dict[str, Any]:
+        return {self.name: architecture.model_dump(mode="json")}
+
+    @property
+    def name(self) -> str:
+        return name_of(self.architecture)
 
     @classmethod
     def from_section(cls, section: dict[str, Any], where: str, other_keys: tuple[str, ...] = ()) -> Self:
@@ -30,7 +41,7 @@ class Network(Settings):
             ((name, body),) = name.items()
             section = (body if isinstance(body, dict) else {}) | section
         kind = architecture_named(name, f"{where}.architecture")
-        own = [key for key in kind.model_fields if key != "name"]
+        own = list(kind.model_fields)
         refuse_unknown(section, ["architecture", *own, *Training.model_fields, *other_keys], where)
         return cls(
             architecture=kind.parse({key: section[key] for key in own if key in section}, where),
@@ -39,8 +50,11 @@ class Network(Settings):
 
     def flat(self) -> dict[str, Any]:
         """The inverse of `from_section`."""
-        own = self.architecture.model_dump(mode="json")
-        return {"architecture": own.pop("name"), **own, **self.training.model_dump(mode="json")}
+        return {
+            "architecture": self.name,
+            **self.architecture.model_dump(mode="json"),
+            **self.training.model_dump(mode="json"),
+        }
 
     def build(self, inputs: int, classes: int) -> PhaseModel:
         return self.architecture.build(inputs, classes)

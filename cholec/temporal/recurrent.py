@@ -26,17 +26,14 @@ class _Recurrent(Architecture):
 
 
 class RNN(_Recurrent):
-    name: str = "rnn"
     cell = nn.RNN
 
 
 class GRU(_Recurrent):
-    name: str = "gru"
     cell = nn.GRU
 
 
 class LSTM(_Recurrent):
-    name: str = "lstm"
     cell = nn.LSTM
 
 

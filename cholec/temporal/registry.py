@@ -1,5 +1,8 @@
 """Architectures by name. Spaces and the shared tests pick up whatever is listed here."""
 
+import pkgutil
+import re
+
 from cholec.errors import InputError, suggestion
 from cholec.temporal.base import Architecture
 from cholec.temporal.recurrent import GRU, LSTM, RNN
@@ -16,6 +19,20 @@ ARCHITECTURES: dict[str, type[Architecture]] = {
 
 
 def architecture_named(name: object, where: str = "architecture") -> type[Architecture]:
+    """A name from the list, or `module:Class` for an architecture in a user's own package."""
+    if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name):
+        try:
+            found = pkgutil.resolve_name(name)
+        except (ImportError, AttributeError) as error:
+            raise InputError(f"{where}: cannot import '{name}' ({error}). Install its package.") from None
+        if not isinstance(found, type) or not issubclass(found, Architecture):
+            raise InputError(f"{where}: '{name}' is not a subclass of cholec.temporal.base.Architecture.")
+        return found
     if not isinstance(name, str) or name not in ARCHITECTURES:
         raise InputError(f"{where}: unknown architecture '{name}'. {suggestion(name, ARCHITECTURES)}")
     return ARCHITECTURES[name]
+
+
+def name_of(architecture: Architecture) -> str:
+    kind = type(architecture)
+    return next((name for name, each in ARCHITECTURES.items() if each is kind), f"{kind.__module__}:{kind.__name__}")

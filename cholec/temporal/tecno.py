@@ -11,7 +11,6 @@ from cholec.temporal.base import Architecture, PhaseModel, State, dropout_mask, 
 
 
 class TeCNO(Architecture):
-    name: str = "tecno"
     stages: int = Field(2, ge=1, le=8)
     layers: int = Field(8, ge=1, le=14)
     channels: int = Field(32, ge=1, le=1024)

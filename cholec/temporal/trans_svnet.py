@@ -14,7 +14,6 @@ _TWO_CLASS_WIDTH = 8  # a layer norm over two values passes almost no gradient
 
 
 class TransSVNet(Architecture):
-    name: str = "trans_svnet"
     sequence_length: int = Field(30, ge=1, le=500, description="The window, in samples.")
     heads: int = Field(8, ge=1, le=32)
     head_size: int = Field(32, ge=1, le=256)

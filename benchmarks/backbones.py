@@ -1,0 +1,70 @@
+"""Does fine-tuning help on the six real videos? Usage: python benchmarks/backbones.py FOLDER WORKSPACE"""
+
+import sys
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import search
+from cholec.metrics.tools import tool_scores
+from search.plan import Search
+from search.study import read_records
+from search.tables import Table, percent
+from search.workspace import Workspace
+
+SPACE = {
+    "split": {"train": "1-4", "val": 5},
+    "backbone": {
+        "model": "mobilenetv3_small_100.lamb_in1k",
+        "task": {"choice": ["frozen", "phase", "tools", "both"]},
+        "image_size": 160,
+        "batch_size": 32,
+        "optimizer": "adamw",
+        "lr": 5e-4,
+        "head_lr_multiple": 3,
+        "schedule": "cosine",
+        "epochs": 5,
+        "pruning": False,
+        "scored_by": {"lr": 2e-3, "epochs": 20, "schedule": "cosine", "stages": 1},
+    },
+    "phase_model": {"trials": 1, "epochs": 1},
+}
+
+
+def probe(features, dataset, split) -> tuple[float, float]:
+    """Phase accuracy and tool mAP of logistic regressions on the features."""
+
+    def stacked(read, videos):
+        return np.concatenate([read(video) for video in videos]).astype(np.float32)
+
+    train, val = (stacked(features.__getitem__, videos) for videos in (split.train, split.val))
+    tools = stacked(dataset.tools, split.train)
+    known = tools[:, 0] >= 0
+
+    def fit(rows, labels):
+        return make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000)).fit(rows, labels)
+
+    accuracy = fit(train, stacked(dataset.phases, split.train)).score(val, stacked(dataset.phases, split.val))
+    logits = np.stack([fit(train[known], present).decision_function(val) for present in tools[known].T], axis=1)
+    return accuracy, tool_scores(logits, stacked(dataset.tools, split.val))["tool_map"]
+
+
+def main(folder: str, workspace: str) -> None:
+    search.prepare(folder, "six", workspace=workspace)
+    search.run_search(SPACE, "six", "fine-tuning", workspace=workspace)
+    done = Search.open(Workspace.open(workspace), "fine-tuning")
+    stages, rows = done.stages(), []
+    for record in read_records(done, "backbone"):
+        result = record.outcome.result
+        heads = result.backbone_epoch.metrics if result.backbone_epoch else {}
+        probed = probe(stages.features(result.source), stages.dataset, stages.split)
+        scores = [*probed, heads.get("phase_accuracy"), heads.get("tool_map"), result.objective]
+        rows.append([result.source.settings.task, *(percent(score, 1) for score in scores)])
+    header = ["Task", "Probe: phase %", "Probe: tool mAP", "Own head: phase %", "Own head: tool mAP", "Objective %"]
+    print(Table("", header, rows).markdown())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

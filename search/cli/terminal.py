@@ -1,0 +1,80 @@
+"""Options that all commands share, and printing. Users' text is never read as markup."""
+
+import json
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from search.tables import Table
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+
+WorkspaceOption = Annotated[
+    Path | None,
+    typer.Option("--workspace", help="Default: CHOLEC_WORKSPACE, or ./cholec-workspace.", show_default=False),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, with scores as fractions.")]
+SearchName = Annotated[str, typer.Argument(metavar="SEARCH")]
+TrialOption = Annotated[int | None, typer.Option("--trial", help="Another trial than the winner.")]
+GpusOption = Annotated[int | None, typer.Option("--gpus", min=0, help="Use at most this many GPUs.")]
+CpusOption = Annotated[int | None, typer.Option("--cpus", min=1, help="Use at most this many cores.")]
+Document = dict[str, Any]
+View = list[str | Table]
+GENERATED = "These results are on generated data, and say nothing about real surgery."
+
+
+def console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    probe = Console(stderr=stderr)
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if probe.is_terminal else 160)
+
+
+def rendered(part: str | Table) -> "RenderableType":
+    from rich import box, table
+    from rich.console import Group
+    from rich.text import Text
+
+    if isinstance(part, str):
+        return Text(part)
+    drawn = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, name in enumerate(part.header):
+        numeric = all(row[index].lstrip("+-").replace(".", "").isdigit() or row[index] == "-" for row in part.rows)
+        drawn.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
+    for row in part.rows:
+        drawn.add_row(*map(Text, row))
+    return Group(Text(f"\n{part.title}", style="bold"), drawn, Text())
+
+
+def show(document: Document, view: Callable[[Document], View], as_json: bool, stderr: bool = False) -> None:
+    if as_json:
+        print(json.dumps(document, indent=1))
+        return
+    out = console(stderr)
+    for part in [*view(document), *([GENERATED] if document.get("generated") else [])]:
+        out.print(rendered(part), soft_wrap=isinstance(part, str))
+
+
+def command(*words: object) -> str:
+    return shlex.join(["cholec", *map(str, words)])
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    from rich.progress import Progress
+
+    out = console(stderr=True)
+    with Progress(console=out, transient=True, disable=not out.is_terminal) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def working(label: str) -> Iterator[None]:
+    with console(stderr=True).status(label):
+        yield

@@ -1,0 +1,46 @@
+"""Writing a search's features in the form that `prepare` imports."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cholec.device import usable_precision
+from cholec.errors import InputError
+from cholec.files import atomic, npy_bytes, write_text
+from search.finalists import pick
+from search.plan import Search
+from search.workspace import Location, Workspace
+
+
+def export_features(
+    name: str, out: str | Path, *, workspace: Location = None, trial: int | None = None
+) -> dict[str, Any]:
+    """`features/<video>.npy` for every video of the split, and a `dataset.yaml` that says which ones they saw.
+
+    Test videos' pictures are read, but not their phases, and nothing is scored.
+    """
+    search, out = Search.open(Workspace.open(workspace), name), Path(out)
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out}: is there already. Name a new or empty folder.")
+    plan, stages, source = search.plan, search.stages(), pick(search, trial).recipe.source
+    features = stages.features(source)
+    features = replace(features, precision=usable_precision(features.precision, stages.device))
+    videos = plan.split.seen + plan.split.test
+    for video in videos:
+        with atomic(out / "features" / f"{video}.npy") as draft:
+            draft.write_bytes(npy_bytes(features[video]))
+    own = bool(source.key) and not plan.borrowed
+    trained = [v for v in videos if (own and v in plan.split.train) or plan.marks((v,)) & set(plan.backbone_trained_on)]
+    chosen = [
+        v
+        for v in videos
+        if v not in trained and ((own and v in plan.split.val) or plan.marks((v,)) & set(plan.inherited))
+    ]
+    about = {"sample_rate": plan.data.sample_rate, "features_trained_on": trained, "features_chosen_on": chosen}
+    written = plan.data.procedure.model_dump(mode="json", exclude_defaults=True) | about
+    write_text(
+        out / "dataset.yaml",
+        "".join(f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in written.items()),
+    )
+    return {"search": name, "out": str(out), "videos": list(videos), **about}
