@@ -152,6 +152,8 @@ def extremes(tree: Any) -> Iterator[Any]:
             varied.add(name)
             values = _values(met[name])
             pending += [given | {name: value} for value in (values[-1:] if isinstance(values, range) else values[1:])]
+            if isinstance(met[name], FloatDistribution):  # its ends may be whole numbers, where its draws are not
+                pending.append(given | {name: values[0] + (values[1] - values[0]) / np.pi})
 
 
 def _points(tree: Any, given: Params) -> Iterator[Params]:

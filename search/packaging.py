@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -41,6 +42,7 @@ def package(about: Description, recognizer: Path, scratch: Path) -> Path:
     """Build the model under `scratch`, from the folder of a saved recognizer."""
     architectures = (about.models.baseline.architecture, about.models.transition.architecture)
     packages = {"cholec", *(type(each).__module__.partition(".")[0] for each in architectures)}
+    warnings.filterwarnings("ignore", ".*input example was not provided")  # an example would be a patient's picture
     mlflow.pyfunc.save_model(
         str(model := scratch / "model"),
         python_model=str(Path(__file__).with_name("served.py")),

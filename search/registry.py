@@ -2,7 +2,9 @@
 
 import json
 import re
+import sys
 import tempfile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mlflow.artifacts import download_artifacts
@@ -144,5 +146,9 @@ def load_model(model: str, *, workspace: Location = None, device: str | None = N
     if "format" not in version.tags:
         raise InputError(f"{model} was not registered by `cholec promote`.")
     with tempfile.TemporaryDirectory() as scratch:
-        uri = f"{version.source}/artifacts/recognizer"
-        return Recognizer.load(download_artifacts(uri, dst_path=scratch, tracking_uri=registry.uri), device)
+        folder = Path(download_artifacts(version.source, dst_path=scratch, tracking_uri=registry.uri))
+        sys.path.append(code := str(folder / "code"))  # a user's own architecture, where its package is not installed
+        try:
+            return Recognizer.load(folder / "artifacts" / "recognizer", device)
+        finally:
+            sys.path.remove(code)

@@ -102,7 +102,8 @@ def _outcome(search: Search, work: Callable[[Stages], Result]) -> Outcome:
         ending = {"error": cause, "traceback": traceback.format_exc()[-4000:], "disk_full": full}
     torch.cuda.empty_cache()  # other trials share the card
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES") if ray.get_gpu_ids() else None
-    device = f"{socket.gethostname()} {f'gpu {gpus}' if gpus else 'cpu'}"
+    node = f"{socket.gethostname()} (node {ray.get_runtime_context().get_node_id()[:6]})"
+    device = f"{node} {f'gpu {gpus}' if gpus else 'cpu'}"
     return Outcome(**ending, computed=dict(stages.cache.computed), device=device, began=began, ended=time.time())
 
 

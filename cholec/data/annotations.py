@@ -72,7 +72,7 @@ def _row_track(table: Table, column: int, values: np.ndarray, has_ids: bool = Fa
     starts = positions[order]
     gaps = np.diff(starts)
     step = float(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) else 1.0
-    if starts[0] == 1:  # counted from 1
+    if starts[0] == 1 and step >= 1:  # counted from 1
         starts = starts - 1
     ends = np.r_[np.where(gaps <= 1.5 * step, starts[1:], starts[:-1] + step), starts[-1] + step]
     return Track(table.path, starts, ends, values[order], step, in_seconds, has_ids)

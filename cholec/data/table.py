@@ -18,6 +18,7 @@ MAX_COLUMNS = 200
 MAX_POSITION = 100_000_000
 POSITION_HEADER = re.compile(r"(start|begin|from|end|stop|to)?(frame|time|sec)\w{0,9}|start\w{0,9}|begin|from")
 _NUMBER_FIRST = re.compile(r"""[\s"']*\d[\d.:]*["']?([\s,;|]|$)""")
+_UNIT = re.compile(r" ?[(\[]s[)\]]|_s\b")  # as in "Start (s)"
 _HEADER_SEARCH_LINES = 50
 
 
@@ -73,7 +74,7 @@ def read_table(path: Path) -> Table:
         except csv.Error as error:
             raise InputError(f"{path}: not a table ({error}). Look for an unclosed quote.") from None
 
-    top = [tuple(map(plain, split([line])[0])) for line in lines[:_HEADER_SEARCH_LINES]]
+    top = [tuple(map(plain, split([_UNIT.sub("sec", line)])[0])) for line in lines[:_HEADER_SEARCH_LINES]]
     headers = [
         i
         for i, names in enumerate(top)

@@ -1,0 +1,167 @@
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+from cholec.data.prepare import prepare
+from cholec.data.procedure import Procedure, dataset_file
+from cholec.data.splits import Split, resolve_split
+from cholec.data.summary import summarize
+from cholec.data.synthetic import FPS
+from cholec.data.video import VideoFile
+from cholec.errors import InputError
+
+
+@pytest.fixture
+def folder(generated, tmp_path):
+    def later_videos(_, names):
+        return [name for name in names if name.startswith("video0") and name[6] > "3"]
+
+    return shutil.copytree(generated, tmp_path / "données 手術", ignore=later_videos)
+
+
+def run(folder, on_progress=lambda done, total: None, **about):
+    return prepare(folder, folder.parent / "store", "data", Procedure.read(dataset_file(folder), **about), on_progress)
+
+
+def content(dataset):
+    return [video.fingerprint for video in dataset.manifest.videos.values()]
+
+
+def stores(folder):
+    return {file.name: file.stat().st_ino for file in (folder.parent / "store" / "frames").glob("*.zip")}
+
+
+def to_frames(folder, name):
+    for video in (folder / "videos").iterdir():
+        (target := folder / "Frames" / str(int(video.stem[5:]))).mkdir(parents=True)
+        for second, picture in enumerate(VideoFile.scan(video).pictures(1)):
+            (target / name(video.stem, second)).write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+    shutil.rmtree(folder / "videos")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [lambda v, t: f"{t * FPS}.png", lambda v, t: f"frame_{t:05d}.PNG", lambda v, t: f"{v}_{t + 1:06d}.png"],
+    ids=["frame number", "second from 0", "second from 1"],
+)
+def test_frame_folders_give_the_same_data_as_their_videos(folder, name):
+    clean = content(run(folder))
+    to_frames(folder, name)
+    assert content(run(folder, fps=FPS)) == clean
+
+
+def test_a_hole_in_a_frame_folder_is_named(folder):
+    to_frames(folder, lambda v, t: f"{t}.png")
+    (folder / "Frames/2/7.png").unlink()
+    with pytest.raises(InputError, match=r"missing before 8\.png"):
+        run(folder, fps=FPS)
+
+
+def test_labels_in_seconds_are_settled_by_the_video_and_else_asked_about(folder):
+    clean = content(run(folder))
+    for file, step in [(f, FPS) for f in folder.glob("phase_*/*")] + [(f, 1) for f in folder.glob("tool_*/*")]:
+        header, *lines = file.read_text().splitlines()
+        file.write_text(
+            "\n".join([header, *(f"{t}\t{line.split(maxsplit=1)[1]}" for t, line in enumerate(lines[::step]))])
+        )
+    assert content(run(folder)) == clean
+    shutil.rmtree(folder / "videos")
+    with pytest.raises(InputError, match=r"frames or seconds.*--fps"):
+        run(folder)
+    assert (
+        run(folder, fps=1).manifest.videos["video01"].samples
+        == len(file.with_name("video01-tool.txt").read_text().split("\n")) - 1
+    )
+
+
+def test_all_problems_are_reported_at_once_before_any_decoding(folder):
+    (folder / "videos/video09.mp4").write_bytes((folder / "videos/video01.mp4").read_bytes())
+    (folder / "videos/video01.mp4").write_text("not a video")
+    (folder / "tool_annotations/video02-tool.txt").unlink()
+    short = folder / "phase_annotations/video03-phase.txt"
+    short.write_text("\n".join(short.read_text().splitlines()[:-20]))
+    with pytest.raises(InputError) as refusal:
+        run(folder)
+    for problem in (
+        "video09.mp4: has no phase",
+        "video01.mp4: not a readable",
+        "has no tool annotation",
+        "video03-phase.txt: lasts",
+    ):
+        assert problem in str(refusal.value)
+    assert not stores(folder)
+
+
+def test_a_rerun_continues_and_picks_up_changed_or_damaged_files(folder):
+    def interrupt(done, total):
+        if stores(folder) and any(not name.startswith(".") for name in stores(folder)):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(folder, interrupt)
+    partly = stores(folder)
+    first = run(folder)
+    assert 0 < len(partly) < 3
+    assert partly.items() < stores(folder).items()
+
+    (folder.parent / "store/frames" / first.manifest.videos["video01"].frames_file).write_bytes(b"damaged")
+    labels = folder / "phase_annotations/video02-phase.txt"
+    labels.write_text(labels.read_text().replace("ClippingCutting", "Preparation"))
+    second = run(folder)
+    assert [old == new for old, new in zip(content(first), content(second), strict=True)] == [True, False, True]
+    assert second.frames("video01").is_intact()
+    assert 2 in first.phases("video02")  # the earlier version stays readable, for searches that pinned it
+
+
+def test_imported_features_must_state_their_training_videos_and_fit(folder):
+    (folder / "features").mkdir()
+    for name, video in run(folder).manifest.videos.items():
+        np.save(folder / "features" / f"{name}.npy", np.arange(4.0 * (video.samples - 1)).reshape(-1, 4))
+    with pytest.raises(InputError, match="features_trained_on"):
+        run(folder)
+    features = run(folder, features_trained_on="1-2").features("video03")
+    assert features.shape == (video.samples, 4)
+    assert features[-1].tolist() == features[-2].tolist() != features[-3].tolist()
+    np.save(folder / "features/video03.npy", features[:-5])
+    with pytest.raises(InputError, match=r"video03\.npy: has \d+ rows"):
+        run(folder, features_trained_on="none")
+
+
+def test_cholec80s_labels_give_the_published_counts(real_data, tmp_path):
+    dataset = prepare(real_data / "cholec80-labels", tmp_path, "labels", Procedure())
+    summary, videos = summarize(dataset), dataset.manifest.videos
+    assert (len(videos), summary["samples"], len(summary["unusual_orders"])) == (80, 184_578, 29)
+    tools = np.concatenate(list(map(dataset.tools, videos)))
+    assert (tools[:, 0] >= 0).sum() == 184_498
+    assert (tools == 1).sum(axis=0).tolist() == [102588, 8876, 103106, 3254, 5986, 9814, 11462]
+
+
+VIDEOS = [f"video{number:02d}" for number in range(1, 9)]
+
+
+def test_splits_by_count_number_range_and_name():
+    expected = Split(train=VIDEOS[:5], val=VIDEOS[5:7], test=VIDEOS[7:])
+    assert resolve_split("5/2/1", VIDEOS) == expected
+    assert resolve_split({"train": "1-4, 5", "val": [7, "Video06"], "test": 8}, VIDEOS) == expected
+    folds = expected.folds(3)
+    assert folds[0] == expected
+    assert sorted(video for fold in folds for video in fold.val) == VIDEOS[:7]
+    assert all(sorted(fold.seen) == VIDEOS[:7] for fold in folds)
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        ({"train": "1-4", "val": "4-5"}, "train and val overlap in video04"),
+        ({"train": "1-4", "val": 5, "test": "5-8"}, "val and test overlap"),
+        ({"train": "1-999999999", "val": 5}, "no videos have the number 9"),
+        ({"train": "1-4", "vall": 5}, "Did you mean 'val'"),
+        ({"train": "1-4"}, "at least one"),
+        ("40/8/32", "needs 80 videos"),
+    ],
+)
+def test_unsound_splits_are_refused(written, message):
+    with pytest.raises(InputError, match=message):
+        resolve_split(written, VIDEOS)

@@ -1,0 +1,143 @@
+import csv
+from itertools import groupby
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score
+
+from cholec.data.procedure import CHOLEC80_PHASES as PHASES
+from cholec.errors import InputError
+from cholec.metrics.intervals import paired_difference
+from cholec.metrics.segments import edit_score, overlap_counts, transition_delays
+from cholec.metrics.tools import tool_scores
+from cholec.prediction import Prediction
+from cholec.scoring import score
+from tests.cholec.test_annotations import FORMS, SECONDS, rows
+
+REFERENCE = {  # accuracy, its SD, Jaccard, precision and recall of TMRNet's predictions, in percent
+    "strict": [86.9414, 9.4375, 71.7937, 84.0985, 83.8515],
+    "relaxed": [88.5409, 9.6611, 77.5332, 87.4354, 87.7145],
+    "relaxed-matlab": [88.0788, 9.6201, 76.5535, 88.1537, 87.9922],
+}
+sequences = st.lists(st.integers(0, 3), min_size=1, max_size=25).map(np.array)
+
+
+@pytest.mark.parametrize("protocol", REFERENCE)
+def test_reference_scores_of_a_real_model(real_data, protocol):
+    scores = score(real_data / "predictions/tmrnet", real_data / "cholec80-labels", protocol=protocol)
+    found = [100 * scores[key] for key in ("accuracy", "accuracy_sd", "jaccard", "precision", "recall")]
+    assert found == pytest.approx(REFERENCE[protocol], abs=1e-3)
+    if protocol == "relaxed-matlab":
+        published = list(csv.DictReader((real_data / "predictions/tmrnet-relaxed-matlab.csv").read_text().splitlines()))
+        assert len(published) == len(scores["videos"]) == 40
+        for row in published:
+            video = scores["videos"][f"video{row['video']}"]
+            assert 100 * video["accuracy"] == pytest.approx(float(row["acc"]), abs=1e-6)
+            for metric, column in (("jaccard", "jacc"), ("precision", "prec"), ("recall", "rec")):
+                ours = np.array([video["phases"][phase][metric] for phase in PHASES], float) * 100
+                np.testing.assert_allclose(
+                    ours, np.minimum([float(row[f"{column}{i}"]) for i in range(7)], 100), atol=1e-6
+                )
+
+
+@pytest.fixture
+def scored(tmp_path):
+    (tmp_path / "truth.txt").write_text(rows())
+
+    def run(content, **options):
+        (tmp_path / "guess.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return score(tmp_path / "guess.txt", tmp_path / "truth.txt", **options)
+
+    return run
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_predictions_in_any_form_score_alike(scored, form):
+    assert scored(FORMS[form])["accuracy"] == 1
+
+
+def test_partial_predictions_and_other_rates_are_refused_with_the_cause(scored):
+    lines = rows(step=25).splitlines()
+    for part in (lines[:40], lines[:1] + lines[20:], lines[:20] + lines[30:]):
+        with pytest.raises(InputError, match=r"part of the video|must cover the video"):
+            scored("\n".join(part))
+    by_second = "".join(f"{t}\t{phase}\n" for t, phase in enumerate(SECONDS))
+    with pytest.raises(InputError, match="--fps 1 would fit"):
+        scored(by_second)
+    assert scored(by_second, fps=1)["accuracy"] == 1
+
+
+@pytest.mark.parametrize("step", [1, 25])
+def test_relaxed_boundaries_last_ten_seconds_at_any_row_rate(scored, step):
+    late = [0] * 16 + SECONDS[16:]  # 12 s late into phase 1
+    content = "".join(f"{frame}\t{late[frame // 25]}\n" for frame in range(0, 25 * 70, step))
+    assert scored(content)["accuracy"] == pytest.approx(58 / 70)
+    assert scored(content, protocol="relaxed")["accuracy"] == pytest.approx(68 / 70)
+    assert scored(content)["transition_delay_seconds"] == pytest.approx(12 / 3)
+
+
+def test_two_folders_are_compared_video_by_video(tmp_path):
+    for folder, wrong in (("truth", 0), ("good", 1), ("poor", 3)):
+        (tmp_path / folder).mkdir()
+        for number in (1, 2, 3):
+            phases = [5] * (wrong * number) + SECONDS[wrong * number :]
+            (tmp_path / folder / f"{folder}{number}.txt").write_text(
+                "".join(f"{25 * t},{PHASES[p]}\n" for t, p in enumerate(phases))
+            )
+    difference = score(tmp_path / "good", tmp_path / "truth", against=tmp_path / "poor")["difference"]
+    assert difference == pytest.approx({"mean": 4 / 70, "low": 2 / 70, "high": 6 / 70})
+    (tmp_path / "poor/poor3.txt").unlink()
+    with pytest.raises(InputError, match="same videos"):
+        score(tmp_path / "good", tmp_path / "truth", against=tmp_path / "poor")
+
+
+@given(sequences, sequences)
+def test_edit_score_equals_the_textbook_distance(one, other):
+    a, b = ([phase for phase, _ in groupby(phases)] for phases in (one, other))
+    distance = {}
+    for i, j in np.ndindex(len(a) + 1, len(b) + 1):
+        distance[i, j] = (
+            i + j
+            if not i * j
+            else min(distance[i - 1, j] + 1, distance[i, j - 1] + 1, distance[i - 1, j - 1] + (a[i - 1] != b[j - 1]))
+        )
+    assert edit_score(one, other) == pytest.approx(1 - distance[len(a), len(b)] / max(len(a), len(b)))
+
+
+def test_overlap_and_delay_by_hand():
+    truth, guess = np.array([0] * 10 + [1] * 10 + [2]), np.array([0] * 4 + [1] + [0] * 7 + [1] * 9)
+    assert overlap_counts(guess, truth, 0.25) == (2, 4, 3)  # the second run of 0 finds its true run claimed
+    assert overlap_counts(guess, truth, 0.5) == (1, 4, 3)
+    assert transition_delays(guess, truth, np.arange(21) * 4.0) == [8, None]
+
+
+def test_tool_scores_equal_scikit_learns():
+    rng = np.random.default_rng(0)
+    tools = rng.integers(2, size=(300, 3)) * [1, 1, 0]
+    logits = np.round(tools * 2 - 1 + rng.normal(0, 1.5, tools.shape))  # with ties, and with zeros, which are wrong
+    scores = tool_scores(np.r_[logits, [[9, 9, 9]]], np.r_[tools, [[-1, -1, -1]]])
+    assert scores["tool_map"] == pytest.approx(average_precision_score(tools[:, :2], logits[:, :2]))
+    right = np.sign(logits) == tools * 2 - 1
+    assert (scores["tool_accuracy"], scores["tool_accuracy_all"]) == pytest.approx((right.mean(), right.all(1).mean()))
+
+
+def test_paired_interval_is_near_the_normal_one():
+    gains = np.random.default_rng(0).normal(0.02, 0.03, 200)
+    interval, reach = paired_difference(0.8 + gains, [0.8] * 200), 1.96 * gains.std() / 200**0.5
+    assert (interval.low, interval.high) == pytest.approx((gains.mean() - reach, gains.mean() + reach), abs=3e-4)
+
+
+def test_a_phase_named_like_a_formula_stays_text_and_reads_back(tmp_path):
+    answer = Prediction(
+        ["=1+1", "<script>"], 1, np.arange(4) * 25, np.array([0, 0, 1, 1]), np.ones(4), np.array([-1, 0, 0, -1])
+    )
+    for write in (answer.write_details, answer.write_segments):
+        write(tmp_path / "out.csv")
+        cells = [cell for row in csv.reader((tmp_path / "out.csv").read_text().splitlines()) for cell in row]
+        assert "'=1+1" in cells
+        assert not any(cell.startswith("=") for cell in cells)
+    answer.write(tmp_path / "out.txt")
+    (tmp_path / "dataset.yaml").write_text('phases: ["=1+1", "<script>"]')
+    assert score(tmp_path / "out.csv", tmp_path / "out.txt")["accuracy"] == 1

@@ -1,0 +1,237 @@
+"""One suite that every registered architecture must pass, and checks against plain forms of the published models."""
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load, save
+from torch.nn import functional
+
+from cholec.learning import Optimization, snapshot
+from cholec.temporal.base import dropout_mask
+from cholec.temporal.examples import Example, pair_examples
+from cholec.temporal.network import Network, PhaseModels
+from cholec.temporal.registry import ARCHITECTURES
+from cholec.temporal.training import infer, train
+
+CPU = torch.device("cpu")
+VARIANTS = [{"architecture": name} for name in ARCHITECTURES] + [
+    {"architecture": "lstm", "carry_state": False, "sequence_length": 7, "layers": 2},
+    {"architecture": "lstm", "sequence_length": 7, "layers": 2},
+    {"architecture": "gru", "sequence_length": 7},
+    {"architecture": "rnn", "carry_state": False, "sequence_length": 7},
+    {"architecture": "tecno", "layers": 3},
+    {"architecture": "trans_svnet", "width": 9, "positions": True, "sequence_length": 5, "tecno": {"layers": 2}},
+]
+every_variant = pytest.mark.parametrize("section", VARIANTS, ids=str)
+
+
+def network(**section):
+    return Network.from_section(section, "test")
+
+
+def built(section, inputs=6, classes=4):
+    torch.manual_seed(0)
+    return network(**section).build(inputs, classes).eval().requires_grad_(False), torch.randn(90, inputs)
+
+
+def tensors_in(value):
+    if isinstance(value, dict | tuple | list):
+        return sum(map(tensors_in, value.values() if isinstance(value, dict) else value))
+    return value.numel() if isinstance(value, torch.Tensor) else 0
+
+
+@pytest.mark.parametrize(("name", "count"), [("tecno", 132_846), ("trans_svnet", 29_568)])
+def test_published_parameter_counts(name, count):
+    assert sum(p.numel() for p in network(architecture=name).build(2048, 7).parameters() if p.requires_grad) == count
+
+
+@every_variant
+@pytest.mark.parametrize("training", [False, True])
+def test_changing_the_future_never_changes_the_past(section, training):
+    model, features = built(section)
+    outputs = []
+    for rows in (features, torch.cat([features[:40], 5 * torch.randn(50, 6)])):
+        torch.manual_seed(1)
+        outputs.append(model.train(training)(rows))
+    torch.testing.assert_close(outputs[0][:, :40], outputs[1][:, :40], rtol=0, atol=1e-6)
+    assert not torch.allclose(outputs[0][:, 40:], outputs[1][:, 40:])
+
+
+@every_variant
+@pytest.mark.parametrize("chunk", [1, 13])
+def test_streaming_equals_batch(section, chunk):
+    model, features = built(section)
+    state = {}
+    streamed = torch.cat([model(rows, state) for rows in features.split(chunk)], dim=1)
+    torch.testing.assert_close(streamed, model(features), rtol=0, atol=1e-4)
+
+
+@every_variant
+def test_a_streams_state_is_bounded(section):
+    model, state, sizes = built(section)[0], {}, []
+    for _ in range(3):
+        model(torch.randn(700, 6), state)
+        sizes.append(tensors_in(state))
+    assert sizes[1] == sizes[2] > 0
+
+
+@every_variant
+def test_saving_and_loading_changes_nothing(section):
+    model, features = built(section)
+    stored = Network.model_validate_json(network(**section).model_dump_json())
+    assert stored == network(**section) == network(**stored.flat())
+    assert torch.equal(stored.restore(load(save(snapshot(model))), 6, 4, CPU)(features), model(features))
+
+
+@every_variant
+def test_cutting_at_history_start_changes_no_later_output(section):
+    model, features = built(section)
+    start = network(**section).architecture.history_start(60)
+    torch.testing.assert_close(model(features[start:])[:, 60 - start :], model(features)[:, 60:], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("section", [each for each in VARIANTS if each["architecture"] != "trans_svnet"], ids=str)
+def test_training_computes_the_function_that_inference_does(section):
+    model, features = built(section | {"dropout": 0})
+    torch.testing.assert_close(model.train()(features), model.eval()(features), rtol=0, atol=1e-5)
+
+
+def cue_videos(seed, count, classes):
+    """The phase shows for one sample in six, so a model without memory cannot pass 45%, or 60% with two classes."""
+    labels = np.random.default_rng(seed).integers(classes, size=(count, 12)).repeat(6, axis=1)
+    return [Example(np.eye(classes, dtype=np.float32)[row] * (np.arange(72) % 6 == 0)[:, None], row) for row in labels]
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("classes", [3, 2])
+def test_learns_a_task_that_needs_memory(name, classes):
+    small = {"layers": 3, "dropout": 0}
+    own = {"tecno": small, "trans_svnet": {"tecno": small, "tecno_training": {"lr": 1e-2, "epochs": 6}}}.get(name, {})
+    if name == "trans_svnet":  # the published window is order-blind, so it must be short to tell which cue came last
+        own |= {"sequence_length": 1}
+    settings, unseen = network(architecture=name, lr=1e-2, epochs=8, **own), cue_videos(2, 1, classes)[0]
+    data = {"examples": cue_videos(0, 12, classes), "validation": cue_videos(1, 2, classes), "classes": classes}
+    base = train(needed, **data, seed=0, device=CPU).weights if (needed := settings.frozen_base()) else None
+    trained = train(settings, **data, seed=0, device=CPU, base=base)
+    model = settings.restore(trained.weights, classes, classes, CPU)
+    assert (infer(model, unseen.features).argmax(axis=1) == unseen.labels).mean() > 0.9
+    assert base is None or all(torch.equal(trained.weights[f"base.{key}"], value) for key, value in base.items())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"optimizer": "sgd"},
+        {"optimizer": "adamw", "weight_decay": 0.1},
+        {"schedule": "cosine"},
+        {"schedule": "step"},
+        {"class_weights": "median_frequency"},
+        {"label_smoothing": 0.1},
+        {"smoothing_loss": 0.15},
+        {"feature_dropout": 0.3},
+        {"feature_noise": 0.3},
+        {"time_masking": 0.3},
+    ],
+    ids=str,
+)
+def test_each_training_setting_changes_the_result_and_a_seed_fixes_it(change):
+    def weights(**more):
+        settings = network(layers=2, stages=1, epochs=2, **more)
+        return save(train(settings, cue_videos(0, 3, 3), [], classes=4, seed=0, device=CPU).weights)
+
+    assert weights(**change) == weights(**change) != weights()
+
+
+def test_the_best_epoch_is_kept_and_a_refit_stops_there():
+    settings, data = network(layers=2, epochs=6, lr=0.1), cue_videos(0, 4, 3)
+    contrary = [Example(each.features, (each.labels + 1) % 3) for each in data]
+    trained = train(settings, data, contrary, classes=3, seed=0, device=CPU)
+    best = int(np.argmax([epoch.score for epoch in trained.curve])) + 1
+    assert best < 6
+    assert save(train(settings, data, [], classes=3, seed=0, device=CPU, stop_after=best).weights) == save(
+        trained.weights
+    )
+
+
+def test_median_frequency_weights_are_inverse_to_class_counts():
+    loss = Optimization(class_weights="median_frequency").phase_loss(np.array([0, 0, 0, 1, -1]), 3, CPU)
+    assert loss.weight.tolist() == pytest.approx([2 / 3, 2, 0])
+
+
+def test_dropout_mask_has_the_rate_and_keeps_the_mean():
+    torch.manual_seed(0)
+    mask = dropout_mask((1001, 333), 0.25, CPU)
+    assert (mask == 0).float().mean() == pytest.approx(0.25, abs=0.005)
+    assert mask.unique().tolist() == pytest.approx([0, 4 / 3])
+
+
+@pytest.mark.parametrize("length", [3, 50])
+def test_tecno_layer_and_its_gradients_equal_a_left_padded_convolution(length):
+    layer = network(layers=3, channels=5).build(4, 3).double().stages[0].layers[2]
+    rows = torch.randn(length, 5, dtype=torch.double, requires_grad=True)
+    torch.manual_seed(1)
+    ours = layer(rows, None)
+    torch.manual_seed(1)
+    hidden = functional.conv1d(
+        functional.pad(rows.T, (8, 0)), layer.taps.flip(0).permute(2, 1, 0), layer.bias, dilation=4
+    )
+    plain = rows + (hidden.relu().T @ layer.mix + layer.mix_bias) * dropout_mask((length, 5), 0.5, CPU)
+    torch.testing.assert_close(ours, plain)
+    gradients = (torch.autograd.grad(out.square().sum(), [rows, *layer.parameters()]) for out in (ours, plain))
+    torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("name", ["rnn", "gru", "lstm"])
+@pytest.mark.parametrize("inputs", [6, 300])
+def test_recurrent_gradients_equal_truncated_backpropagation(name, inputs):
+    model = network(architecture=name, hidden=5, sequence_length=7).build(inputs, 3)
+    features, hidden, outputs = torch.randn(30, inputs), None, []
+    for window in features.split(7):
+        output, hidden = model.cell(window, hidden)
+        hidden = tuple(part.detach() for part in hidden) if name == "lstm" else hidden.detach()
+        outputs.append(model.leave(output))
+    gradients = (
+        torch.autograd.grad(out.square().sum(), model.parameters()) for out in (model(features)[0], torch.cat(outputs))
+    )
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1, 300])
+def test_trans_svnet_and_its_gradients_equal_plain_multi_head_attention(scale):
+    torch.manual_seed(0)
+    model = network(architecture="trans_svnet").build(6, 7).double()
+    features = scale * torch.randn(70, 6, dtype=torch.double)
+
+    def block(part, queries, tokens):
+        q, k, v = (
+            f(x).unflatten(1, (8, 32)).transpose(0, 1)
+            for f, x in ((part.query, queries), (part.key, tokens), (part.value, tokens))
+        )
+        attended = ((q @ k.transpose(1, 2) / 32**0.5).softmax(dim=2) @ v).transpose(0, 1).flatten(1)
+        rows = functional.layer_norm(queries + part.out(attended), (7,))
+        return functional.layer_norm(rows + part.feed_forward(rows), (7,))
+
+    logits = functional.pad(model.base(features)[-1], (0, 0, 29, 0))
+    encoded = [block(model.encoder, logits[t : t + 30], logits[t : t + 30]) for t in range(70)]
+    plain = torch.cat([block(model.decoder, model.ask(features[t : t + 1]).tanh(), encoded[t]) for t in range(70)])
+    ours, trained = model(features)[0], [p for p in model.parameters() if p.requires_grad]
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(out[:, 0].sum(), trained) for out in (ours, plain)))
+    assert ours.softmax(dim=1).max() < 0.745  # the published form's cap
+
+
+def test_clip_keeps_the_pairs_samples_and_full_keeps_their_history():
+    labels = np.array([0, 0, 0, 0, 1, 3, 2, 2, 3])
+    videos = [Example(np.arange(9)[:, None], labels), Example(np.zeros((2, 1)), np.array([0, 3]))]
+    (clip,) = pair_examples(videos, 1, "clip", network())
+    assert (clip.features[:, 0].tolist(), clip.labels.tolist()) == ([4, 6, 7], [0, 1, 1])
+    (full,) = pair_examples(videos, 1, "full", network(stages=1, layers=1))
+    assert (full.features[:, 0].tolist(), full.labels.tolist()) == ([2, 3, 4, 5, 6, 7], [-1, -1, 0, -1, 1, 1])
+
+
+def test_transition_models_follow_the_baseline_unless_told_otherwise():
+    section = {"architecture": "lstm", "hidden": 9, "lr": 0.1}
+    alike = PhaseModels.from_section(section | {"transition": {"epochs": 3}}, "test")
+    assert alike.transition == network(**section, epochs=3)
+    other = PhaseModels.from_section(section | {"transition": {"architecture": "tecno", "context": "clip"}}, "test")
+    assert (other.transition, other.context) == (network(lr=0.1), "clip")

@@ -1,0 +1,102 @@
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+import pytest
+
+from cholec.data.alignment import align
+from cholec.data.annotations import read_phases
+from cholec.data.frames import cut_margins
+from cholec.data.video import VideoFile
+from cholec.errors import InputError
+
+BITS = 18
+
+
+def write_counter(path, ticks, base, codec="libx264", **options):
+    """Each frame shows its own index in stripes, and is stamped `ticks[index] * base` seconds."""
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(
+            codec, 1 / base, options={"preset": "veryfast", "bf": "2", "threads": "1"} if codec == "libx264" else {}
+        )
+        stream.width, stream.height = 8 * BITS, 16
+        for index, tick in enumerate(ticks):
+            stripes = ((index >> np.arange(BITS)) & 1).repeat(8) * 255
+            frame = av.VideoFrame.from_ndarray(np.tile(stripes.astype(np.uint8), (16, 1)), format="gray")
+            frame.pts, frame.time_base = int(tick), base
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def shown(pictures):
+    return [int((picture[8, 4::8, 0] > 127) @ (1 << np.arange(BITS))) for picture in pictures]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.mov", "libx264"), ("a.avi", "libx264"), ("a.avi", "mpeg4")],
+)
+@pytest.mark.parametrize(
+    "fps", [Fraction(25), Fraction(30000, 1001), Fraction(30), Fraction(50), Fraction(60)], ids=str
+)
+def test_samples_are_taken_by_time(tmp_path, name, codec, fps):
+    video = VideoFile.scan(write_counter(tmp_path / name, range(int(8.5 * fps)), 1 / fps, codec))
+    assert shown(video.pictures(1)) == [round(second * fps) for second in range(9)]
+    assert shown(video.pictures(0.25)) == [round(second * fps) for second in (0, 4, 8)]
+
+
+def test_a_variable_rate_is_sampled_by_time_and_labelled_by_frame(tmp_path):
+    ticks = [*range(0, 200, 1), *range(200, 400, 10), *range(600, 700, 2)]  # 50 fps, 5 fps, a 4 s freeze, 25 fps
+    video = VideoFile.scan(write_counter(tmp_path / "a.mp4", ticks, Fraction(1, 50)))
+    expected = [0, 50, 100, 150, 200, 205, 210, 215, 219, 219, 219, 219, 220, 245]
+    assert shown(video.pictures(1))[:14] == expected
+    (labels := tmp_path / "a.txt").write_text(
+        "".join(f"{frame}\t{'ab'[frame >= 210]}\n" for frame in range(len(ticks)))
+    )
+    assert align(read_phases(labels, "ab"), None, video, None).labels(1)[0].tolist() == [
+        int(f >= 210) for f in expected
+    ]
+
+
+def test_labels_stay_aligned_to_the_end_of_two_hours_at_29_97(tmp_path):
+    count = int(7200 * 30000 / 1001)
+    video = VideoFile(tmp_path / "long.mp4", np.arange(count) * 1001 / 30000)
+    frames = video.frame_numbers(np.arange(7200.0))
+    assert np.abs(frames - np.arange(7200) * 30000 / 1001).max() <= 0.51
+    (labels := tmp_path / "a.txt").write_text(
+        "".join(f"{frame}\t{'ab'[int(frame >= frames[7195])]}\n" for frame in range(count))
+    )
+    assert align(read_phases(labels, "ab"), None, video, None).labels(1)[0].tolist() == [0] * 7195 + [1] * 5
+
+
+def test_a_truncated_video_is_named(tmp_path):
+    file = write_counter(tmp_path / "a.mp4", range(1000), Fraction(1, 25), movflags="faststart")
+    file.write_bytes(file.read_bytes()[:-8000])
+    with pytest.raises(InputError, match=r"a\.mp4: truncated"):
+        VideoFile.scan(file)
+
+
+def test_a_playlist_in_place_of_a_video_opens_no_other_file(tmp_path):
+    write_counter(tmp_path / "other.mp4", range(50), Fraction(1, 25))
+    (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
+    with pytest.raises(InputError, match="not a readable video"):
+        VideoFile.scan(tmp_path / "a.mp4")
+
+
+def test_margins_are_cut_and_a_dark_frame_stays_whole():
+    picture = cv2.circle(np.full((480, 854, 3), 8, np.uint8), (427, 240), 300, (60, 70, 160), -1)
+    picture[5:8, 5:8] = 255
+    assert cut_margins(picture).shape[:2] == pytest.approx((480, 600), abs=8)
+    assert cut_margins(picture // 16).shape == picture.shape
+
+
+def test_skipping_frames_gives_the_pixels_of_a_full_decode_on_real_clips(real_data):
+    for clip in sorted((real_data / "clips").glob("video*.mp4")):
+        with av.open(str(clip)) as container:
+            expected = [f.to_ndarray(format="bgr24") for i, f in enumerate(container.decode(video=0)) if i % 25 == 0]
+        assert np.array_equal(list(VideoFile.scan(clip).pictures(1)), expected)
+        assert cut_margins(expected[0]).shape[1] < 854
+    with pytest.raises(InputError, match="no video stream"):
+        VideoFile.scan(real_data / "clips" / "no-video-stream.mp4")
