@@ -9,6 +9,7 @@ x-node: &node
 
 x-ray-environment: &ray-environment
   RAY_AUTH_MODE: token
+  RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0"  # for the health check; see search/node.py
   RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it in .env}
 
 services:
@@ -48,7 +49,7 @@ services:
 
   ray-head:
     <<: *node
-    command: [bash, deploy/ray.sh, head, --num-cpus, "0", --num-gpus, "0"]
+    command: [python, -m, search.node, head, --num-cpus, "0", --num-gpus, "0"]
     restart: unless-stopped
     # Commands run here, with `docker compose exec ray-head cholec ...`: a driver must be on a node of its cluster.
     depends_on:
@@ -71,7 +72,7 @@ services:
 
   ray-worker:
     <<: *node
-    command: [bash, deploy/ray.sh, worker]
+    command: [python, -m, search.node, worker]
     restart: unless-stopped
     depends_on:
       ray-head: {condition: service_healthy}

@@ -14,11 +14,19 @@ from search.study import read_records
 from search.tables import Table, percent
 from search.workspace import Workspace
 
+RUNS = {
+    "frozen": {"task": "frozen"},
+    "phase": {"task": "phase"},
+    "tools": {"task": "tools"},
+    "both": {"task": "both"},
+    "both, tool_weight 20": {"task": "both", "tool_weight": 20},
+}
 SPACE = {
     "split": {"train": "1-4", "val": 5},
     "backbone": {
         "model": "mobilenetv3_small_100.lamb_in1k",
-        "task": {"choice": ["frozen", "phase", "tools", "both"]},
+        "trials": len(RUNS),
+        "reference": list(RUNS.values()),
         "image_size": 160,
         "batch_size": 32,
         "optimizer": "adamw",
@@ -27,14 +35,14 @@ SPACE = {
         "schedule": "cosine",
         "epochs": 5,
         "pruning": False,
-        "scored_by": {"lr": 2e-3, "epochs": 20, "schedule": "cosine", "stages": 1},
+        "scored_by": {"epochs": 1},
     },
     "phase_model": {"trials": 1, "epochs": 1},
 }
 
 
-def probe(features, dataset, split) -> tuple[float, float]:
-    """Phase accuracy and tool mAP of logistic regressions on the features."""
+def probe(features, dataset, split) -> tuple[float, float, float]:
+    """Phase accuracy on training and validation videos, and validation tool mAP, of logistic regressions."""
 
     def stacked(read, videos):
         return np.concatenate([read(video) for video in videos]).astype(np.float32)
@@ -46,9 +54,10 @@ def probe(features, dataset, split) -> tuple[float, float]:
     def fit(rows, labels):
         return make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000)).fit(rows, labels)
 
-    accuracy = fit(train, stacked(dataset.phases, split.train)).score(val, stacked(dataset.phases, split.val))
+    phases = fit(train, labels := stacked(dataset.phases, split.train))
+    accuracies = phases.score(train, labels), phases.score(val, stacked(dataset.phases, split.val))
     logits = np.stack([fit(train[known], present).decision_function(val) for present in tools[known].T], axis=1)
-    return accuracy, tool_scores(logits, stacked(dataset.tools, split.val))["tool_map"]
+    return *accuracies, tool_scores(logits, stacked(dataset.tools, split.val))["tool_map"]
 
 
 def main(folder: str, workspace: str) -> None:
@@ -56,13 +65,20 @@ def main(folder: str, workspace: str) -> None:
     search.run_search(SPACE, "six", "fine-tuning", workspace=workspace)
     done = Search.open(Workspace.open(workspace), "fine-tuning")
     stages, rows = done.stages(), []
-    for record in read_records(done, "backbone"):
+    for name, record in zip(RUNS, read_records(done, "backbone"), strict=True):
         result = record.outcome.result
         heads = result.backbone_epoch.metrics if result.backbone_epoch else {}
         probed = probe(stages.features(result.source), stages.dataset, stages.split)
-        scores = [*probed, heads.get("phase_accuracy"), heads.get("tool_map"), result.objective]
-        rows.append([result.source.settings.task, *(percent(score, 1) for score in scores)])
-    header = ["Task", "Probe: phase %", "Probe: tool mAP", "Own head: phase %", "Own head: tool mAP", "Objective %"]
+        scores = [*probed, heads.get("phase_accuracy"), heads.get("tool_map")]
+        rows.append([name, *(percent(score, 1) for score in scores)])
+    header = [
+        "Task",
+        "Probe: phase, training videos %",
+        "Probe: phase %",
+        "Probe: tool mAP",
+        "Own head: phase %",
+        "Own head: tool mAP",
+    ]
     print(Table("", header, rows).markdown())
 
 

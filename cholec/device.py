@@ -40,11 +40,11 @@ def autocast(device: torch.device, precision: Precision) -> AbstractContextManag
 
 
 @contextmanager
-def single_thread() -> Iterator[None]:
-    """Sums depend on how they are split over threads, so one thread gives one result on any core count."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+def cpu_threads(count: int) -> Iterator[None]:
+    """Sums depend on how they are split over threads, so a fixed count gives one result on any number of cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
     try:
         yield
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)

@@ -86,7 +86,8 @@ class Recognizer:
         `fps` is the rate that numbered files or rows count in, where that is not the training data's.
         """
         about = self.description
-        if not isinstance(source, bytes) and not (source := Path(source)).exists():
+        source = source if isinstance(source, bytes) else Path(source)
+        if isinstance(source, Path) and not source.exists():
             raise InputError(f"{source}: no such file or folder.")
         if fps is not None and not 0 < fps < np.inf:
             raise InputError("fps must be above 0.")
@@ -138,11 +139,12 @@ class Stream:
     def push(self, sample: np.ndarray) -> Step:
         """The phase now, from an (H, W, 3) uint8 RGB frame or, for a model without a backbone, a row of features."""
         sample = np.asarray(sample)
-        if self._about.view:
+        if extractor := self._recognizer.extractor:
             if sample.dtype != np.uint8 or sample.ndim != 3 or sample.shape[2] != 3 or not sample.size:
                 raise InputError(f"A frame must be (H, W, 3) uint8 RGB; got {sample.shape} {sample.dtype}.")
-            sample = cv2.cvtColor(sample, cv2.COLOR_RGB2BGR)
-        (features,) = self._recognizer.features([sample])
+            features = extractor.batch([prepare_frame(cv2.cvtColor(sample, cv2.COLOR_RGB2BGR))])
+        else:
+            (features,) = self._recognizer.features([sample])
         answer = Prediction(self._about.phases, self._about.sample_rate, np.zeros(1), *self.extend(features))
         return Step(answer.phases[0], float(answer.confidence[0]), answer.decided_by[0])
 

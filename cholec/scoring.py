@@ -90,7 +90,7 @@ def score(
         }
         return summarize(outcomes, procedure.phases, protocol)
 
-    result = scored(pairs) | {"generated": procedure.generated}
+    result: dict[str, Any] = scored(pairs) | {"generated": procedure.generated}
     if against is not None:
         other_pairs = _pair(Path(against), truth)
         if odd := sorted(pairs.keys() ^ other_pairs.keys()):

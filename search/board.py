@@ -14,7 +14,7 @@ _STATES = ("complete", "pruned", "failed", "running")
 
 
 def _row(record: Record) -> dict[str, Any]:
-    row = {
+    row: dict[str, Any] = {
         "trial": record.number,
         "level": record.level,
         "kind": record.group,

@@ -18,6 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cholec.errors import InputError
 from search.errors import SearchError
+from search.node import OBJECT_STORE_BYTES, make_private_home
 from search.plan import Search
 from search.records import Level
 
@@ -67,22 +68,18 @@ class Resources:
 
 
 def _start_local(stack: ExitStack, gpus: int | None, cpus: int | None) -> None:
-    if ray_constants.ENABLE_RAY_CLUSTER:
-        raise SearchError("Import `search` before `ray`, or Ray would listen on the network and look up its address.")
     private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cholec", ignore_cleanup_errors=True)))
-    # Without this file in its home, Ray's head asks the cloud metadata addresses where it runs.
-    (private / "ray_bootstrap_config.yaml").write_text("{}")
     stack.enter_context(patch.dict(os.environ, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=_TOKEN, **_WORKER_SETTINGS))
     home = str(Path.home())
     stack.callback(ray.shutdown)
-    with patch.dict(os.environ, HOME=str(private)):
+    with patch.dict(os.environ, HOME=make_private_home(private)):
         ray.init(
             address="local",
             num_cpus=cpus or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None),
             num_gpus=0 if gpus == 0 else None,
             include_dashboard=False,
             runtime_env={"env_vars": {"HOME": home}},
-            object_store_memory=200_000_000,  # features travel through the workspace
+            object_store_memory=OBJECT_STORE_BYTES,
             logging_level=logging.CRITICAL,
             log_to_driver=False,
             # Sockets go under it, and their paths may be at most 107 bytes long.
@@ -124,6 +121,7 @@ def _check_nodes(search: Search) -> None:
 def connected(gpus: int | None, cpus: int | None) -> Iterator[Resources]:
     """The caller's Ray if it runs, else the one at RAY_ADDRESS, else a private one that ends with this block."""
     with ExitStack() as stack:
+        stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))  # if Ray was imported before us
         on_terminate = signal.getsignal(signal.SIGTERM)
         if not ray.is_initialized() and not os.environ.get("RAY_ADDRESS"):
             _start_local(stack, gpus, cpus)

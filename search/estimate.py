@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -19,7 +20,7 @@ from cholec.backbones.network import Encoder
 from cholec.backbones.settings import Backbone
 from cholec.backbones.training import Trainer
 from cholec.data.dataset import Dataset
-from cholec.device import default_device, native_precision, single_thread
+from cholec.device import cpu_threads, default_device, native_precision
 from cholec.temporal.examples import Example, pair_examples
 from cholec.temporal.network import Network, PhaseModels
 from cholec.temporal.training import train
@@ -55,10 +56,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def _draws(tree: Any, references: list[Any], count: int) -> list[Any]:
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
-    trials = [study.ask() for _ in range(count)]
-    return references + [
-        distributions.draw(tree, lambda *asked, trial=trial: suggest(trial, *asked)) for trial in trials
-    ]  # type: ignore[misc]
+    return references + [distributions.draw(tree, partial(suggest, study.ask())) for _ in range(count)]
 
 
 class _Timer:
@@ -94,7 +92,7 @@ class _Timer:
 
     def _network(self, network: Network, width: int, samples: int, classes: int) -> _Cost:
         example = Example(np.ones((_TIMED_SAMPLES, width), np.float16), np.arange(_TIMED_SAMPLES) % classes)
-        with single_thread():
+        with cpu_threads(1):
             step = _seconds(
                 lambda: train(network, [example] * 2, [], classes=classes, seed=0, device=self._device, stop_after=1)
             )

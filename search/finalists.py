@@ -36,8 +36,8 @@ class Finalist:
     def run(self) -> Run:
         """From the cache. Whatever was pruned or damaged there is trained again, and must score the same."""
         run = run_trial(self.search.stages(), self.recipe, self.search.plan.more_folds)
-        scores = (result.evaluation.strategies["cascade"].per_video for result in (run.result, self.result))
-        if not np.allclose(*scores, rtol=0, atol=_TOLERANCE):
+        now, then = (result.evaluation.strategies["cascade"].per_video for result in (run.result, self.result))
+        if not np.allclose(now, then, rtol=0, atol=_TOLERANCE):
             raise SearchError(
                 f"Trial {self.record.number} is no longer whole in the cache, and training it again gave another model "
                 f"({run.result.objective:.4f}, not {self.result.objective:.4f}). Pick another trial, or search again."

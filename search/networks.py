@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cholec.device import single_thread
+from cholec.device import cpu_threads
 from cholec.files import npy_bytes
 from cholec.learning import OnEpoch, Trained, best_epoch
 from cholec.settings import derive_seed, digest
@@ -47,7 +47,7 @@ class Networks:
             examples, validation = (pair_examples(part, *task, network) if task else part for part in whole)
             needed = network.frozen_base()
             base = self.trained(needed, task, None, epochs[1:]) if needed else None
-            with single_thread():
+            with cpu_threads(1):
                 trained = phase_training.train(
                     network,
                     examples,

@@ -18,17 +18,18 @@ State = Literal["running", "complete", "pruned", "failed"]
 
 
 class Source(Settings):
-    """Where a trial's features come from. `precision` and `key` are set once the backbone exists."""
+    """Where a trial's features come from. `precision`, `key` and `threads` are set once the backbone exists."""
 
     settings: Backbone
     weights: str | None = None  # the starting weights' file in the workspace
     precision: Precision | None = None
     key: str | None = None  # the trained backbone's, in the cache
+    threads: int | None = None  # that trained it; on a CPU, another number gives another result
     reference: bool = False
 
     def untrained(self) -> "Source":
         """For training the same backbone under another seed or on other videos."""
-        return self.model_copy(update={"key": None, "precision": None}) if self.key else self
+        return self.model_copy(update={"key": None, "precision": None, "threads": None}) if self.key else self
 
     @property
     def label(self) -> str:

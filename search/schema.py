@@ -38,7 +38,7 @@ def _searchable(field: Schema, section: str) -> Schema:
         "propertyNames": field,
         "additionalProperties": {"anyOf": [{"type": "null"}, {"$ref": f"#/$defs/{section}"}]},
     }
-    kinds = {"choice": {"anyOf": [{"type": "array", "items": field}, named]}}
+    kinds: Schema = {"choice": {"anyOf": [{"type": "array", "items": field}, named]}}
     kinds |= dict.fromkeys(("uniform", "log", "int", "log_int"), bounds)
     return {"anyOf": [field, _object(kinds)]} | {key: field[key] for key in ("description", "default") if key in field}
 

@@ -18,7 +18,7 @@ from cholec.recognizer import Recognizer
 class ServedRecognizer(PythonModel):
     """One call is one procedure. It takes content, never paths: a server must not open what its callers name."""
 
-    _skip_type_hint_validation = True  # the model's signature says what it takes
+    _skip_type_hint_validation = True  # MLflow reads hints on `predict` as a schema; ours is in the signature
 
     def load_context(self, context: Any) -> None:
         self.recognizer = Recognizer.load(context.artifacts["recognizer"])
@@ -38,7 +38,7 @@ class ServedRecognizer(PythonModel):
             raise InputError("Give one `video` file's bytes, or one `image` (JPEG or PNG bytes) for each sample.")
         return self.recognizer.predict(bytes(table["video"].iloc[0]))
 
-    def predict(self, context: Any, model_input: Any, params: dict[str, Any] | None = None) -> Any:
+    def predict(self, context: Any, model_input, params: dict[str, Any] | None = None):  # type: ignore[no-untyped-def]
         try:
             answer = self._label(model_input)
         except InputError as error:

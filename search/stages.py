@@ -18,7 +18,7 @@ from cholec.backbones.network import Encoder
 from cholec.data.annotations import tool_signals
 from cholec.data.dataset import Dataset
 from cholec.data.splits import Split
-from cholec.device import Precision, default_device, native_precision
+from cholec.device import Precision, cpu_threads, default_device, native_precision
 from cholec.errors import InputError
 from cholec.files import npy_bytes
 from cholec.learning import Epoch, OnEpoch, Trained, best_epoch, snapshot, under
@@ -154,19 +154,22 @@ class Stages:
                 )
 
             def train(folder: Path) -> tuple[Trained, dict[str, Any]]:
-                return backbone_training.train(
-                    settings,
-                    self.starting_weights(source),
-                    self.dataset,
-                    self.split,
-                    seed=derive_seed(self.seed, "backbone"),
-                    device=self.device,
-                    precision=precision,
-                    checkpoint=folder / "checkpoint.safetensors",
-                    stop_after=stop_after,
-                    on_epoch=on_epoch,
-                ), {}
+                with cpu_threads(threads := source.threads or torch.get_num_threads()):
+                    return backbone_training.train(
+                        settings,
+                        self.starting_weights(source),
+                        self.dataset,
+                        self.split,
+                        seed=derive_seed(self.seed, "backbone"),
+                        device=self.device,
+                        precision=precision,
+                        checkpoint=folder / "checkpoint.safetensors",
+                        stop_after=stop_after,
+                        on_epoch=on_epoch,
+                    ), {"threads": threads}
 
             backbone = self.trained("backbone", key, train, on_epoch)
-        resolved = {"precision": precision, "key": backbone.entry.path.name if backbone else None}
+        resolved: dict[str, object] = {"precision": precision}
+        if backbone:
+            resolved |= {"key": backbone.entry.path.name, "threads": backbone.entry.notes["threads"]}
         return Features(self, source.model_copy(update=resolved), backbone, precision)

@@ -8,10 +8,10 @@ from mlflow.exceptions import MlflowException
 
 from cholec.cascade.evaluation import Evaluation
 from search.plan import Search
-from search.records import Level, Recipe, Record
+from search.records import Recipe, Record
 from search.store import client_for
 
-Key = tuple[Level, int]
+Key = tuple[str, int]  # level and number
 _RUN_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 _OBJECTIVE_NOTE = "`val/cascade_accuracy` was used for choosing, so it flatters. `cholec test` scores unseen videos."
 

@@ -69,7 +69,12 @@ def background(command, log, env=None):
     """A process that ends, with all that it started, when the block does."""
     with Path(log).open("ab") as output:
         process = subprocess.Popen(
-            list(map(str, command)), stdout=output, stderr=output, env=os.environ | (env or {}), start_new_session=True
+            list(map(str, command)),
+            stdout=output,
+            stderr=output,
+            env=os.environ | (env or {}),
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     try:
         yield process

@@ -17,7 +17,6 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 for name in ("CHOLEC_WORKSPACE", "CHOLEC_STORAGE_URL", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
     os.environ.pop(name, None)  # tests never touch the developer's own servers
-os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 os.environ["PYTHONPATH"] = str(Path(__file__).parent / "plugin")
 
 
@@ -81,4 +80,4 @@ def _searched(once, _prepared):
 @pytest.fixture
 def searched(_searched, tmp_path):
     """The same after the search `first`: 30 phase models on 2 trained backbones."""
-    return shutil.copytree(_searched, tmp_path / "work space é%41")
+    return shutil.copytree(_searched, tmp_path / "work space é 50%")

@@ -19,8 +19,8 @@ PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
 def service_command(name):
-    shell, script, *arguments = read_yaml(ROOT / "docker-compose.yml")["services"][name]["command"]
-    return [shell, ROOT / script, *arguments]
+    command = read_yaml(ROOT / "docker-compose.yml")["services"][name]["command"]
+    return [ROOT / word if word.startswith("deploy/") else word for word in command]
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from cholec.backbones.images import in_batches, loaded, plain_image
+from cholec.backbones.images import in_batches, loaded, plain_image, stacked, worked_ahead
 from cholec.backbones.network import Encoder
 from cholec.backbones.settings import View
 from cholec.device import Precision, autocast
@@ -38,13 +38,22 @@ class Extractor:
         encoder.load_state_dict(weights)
         _fold_batch_norms(encoder.trunk)
         self._encoder = encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._view, self._device, self._precision = view, device, precision
+        self._image, self._device, self._precision = partial(plain_image, view=view), device, precision
+
+    def _encode(self, images: torch.Tensor) -> np.ndarray:
+        with torch.inference_mode(), autocast(self._device, self._precision):
+            features = self._encoder(images).half().cpu().numpy()
+        if not np.isfinite(features).all():
+            raise FloatingPointError("the backbone's features are not finite in 16 bits")
+        return features
+
+    def batch(self, jpegs: list[bytes]) -> np.ndarray:
+        """(B, width) float16, which is how features are stored."""
+        return self._encode(stacked(map(self._image, jpegs)))
 
     def batches(self, jpegs: Iterable[bytes]) -> Iterator[np.ndarray]:
-        """(B, width) float16, which is how features are stored."""
-        for images in loaded(in_batches(jpegs, _BATCH[self._device.type]), partial(plain_image, view=self._view)):
-            with torch.inference_mode(), autocast(self._device, self._precision):
-                features = self._encoder(images).half().cpu().numpy()
-            if not np.isfinite(features).all():
-                raise FloatingPointError("the backbone's features are not finite in 16 bits")
-            yield features
+        """On a CPU each core takes whole batches, so the features do not depend on the number of cores."""
+        batches = in_batches(jpegs, _BATCH[self._device.type])
+        if self._device.type == "cpu":
+            return worked_ahead(self.batch, batches)
+        return map(self._encode, loaded(batches, self._image))

@@ -12,8 +12,11 @@ import torch
 
 from cholec.backbones.settings import Backbone, View
 from cholec.data.frames import SIZE, decode_image
+from cholec.device import cpu_threads
 
 T = TypeVar("T")
+R = TypeVar("R")
+_MAX_THREADS = 16
 _CROP_SHARE = 224 / SIZE
 _LUMA = np.array([0.299, 0.587, 0.114])
 _TO_YIQ = np.array([_LUMA, [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
@@ -71,14 +74,28 @@ def in_batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
         yield batch
 
 
+def worked_ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map` on torch's share of the cores, each thread running torch on one, and only a few items ahead."""
+    threads = min(torch.get_num_threads(), _MAX_THREADS)
+    ahead: deque[Future[R]] = deque()
+    with cpu_threads(torch.get_num_threads()), ThreadPoolExecutor(threads, initializer=_one_core) as pool:
+        for item in items:
+            ahead.append(pool.submit(work, item))
+            if len(ahead) > threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+def _one_core() -> None:
+    torch.get_num_threads()  # a thread's first call would otherwise reset what follows
+    torch.set_num_threads(1)
+
+
+def stacked(images: Iterable[np.ndarray]) -> torch.Tensor:
+    return torch.from_numpy(np.stack(list(images)))
+
+
 def loaded(batches: Iterable[list[T]], load: Callable[[T], np.ndarray]) -> Iterator[torch.Tensor]:
     """(B, H, W, 3) uint8 batches in order, each made while the ones before it are in use."""
-    threads = min(torch.get_num_threads(), 8)
-    ahead: deque[Future[np.ndarray]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for batch in batches:
-            ahead.append(pool.submit(lambda items: np.stack([load(item) for item in items]), batch))
-            if len(ahead) > threads:
-                yield torch.from_numpy(ahead.popleft().result())
-        while ahead:
-            yield torch.from_numpy(ahead.popleft().result())
+    return worked_ahead(lambda batch: stacked(map(load, batch)), batches)

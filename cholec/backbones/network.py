@@ -39,14 +39,16 @@ class Encoder(nn.Module):
 
         super().__init__()
         config = pretrained_config(view.model)
-        self.trunk: Any = timm.create_model(
+        size: dict[str, Any] = {"img_size": view.image_size} if config.fixed_input_size else {}
+        trunk: Any = timm.create_model(
             view.model,
             pretrained=weights is not None,
             pretrained_cfg_overlay={"file": str(weights), "custom_load": False} if weights else None,
             num_classes=0,
-            **({"img_size": view.image_size} if config.fixed_input_size else {}),
+            **size,
         )
-        self.width: int = getattr(self.trunk, "head_hidden_size", self.trunk.num_features)
+        self.trunk = trunk
+        self.width: int = getattr(trunk, "head_hidden_size", trunk.num_features)
         mean, std = _CHOLEC80_STATISTICS if view.normalization == "cholec80" else (config.mean, config.std)
         self.register_buffer("mean", torch.tensor(mean) * 255)
         self.register_buffer("std", torch.tensor(std) * 255)

@@ -23,6 +23,7 @@ class Backbone(Optimization):
     model: str = Field("resnet50.tv_in1k", description="A timm model, `tool_signals` or `imported`.")
     weights: str = Field("pretrained", description="`pretrained`, `random`, or the path of a file.")
     task: Literal["frozen", "phase", "tools", "both"] = "frozen"
+    tool_weight: PositiveFloat = Field(1, description="Of the tool loss, a mean over tools, beside the phase loss.")
     image_size: int = Field(224, ge=32, le=1024)
     normalization: Literal["pretrained", "cholec80"] = "pretrained"
     batch_size: int = Field(64, ge=2, le=4096)

@@ -88,7 +88,7 @@ class Trainer:
             each = functional.binary_cross_entropy_with_logits(
                 logits["tools"], tools.clamp(min=0).float(), reduction="none"
             )
-            loss = loss + (each * (tools != UNLABELLED)).mean(dim=1).sum()
+            loss = loss + self.settings.tool_weight * (each * (tools != UNLABELLED)).mean(dim=1).sum()
         return loss
 
     def run_epoch(self, number: int, steps: int | None = None) -> float:

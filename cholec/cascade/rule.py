@@ -25,7 +25,7 @@ def _advance(
 ) -> int:
     """Fill `phases` and `deciders`, update the ring `buffer` and its `counts`, and return its new `oldest` index."""
     last_model = transitions.shape[1] - 1
-    majority = np.argmax(counts)  # ties go to the earlier phase
+    majority = int(np.argmax(counts))  # ties go to the earlier phase
     for t in range(len(baseline)):
         phase, decider = baseline[t], BASELINE
         if not confidence[t] > thresholds[phase]:
@@ -38,7 +38,7 @@ def _advance(
             counts[dropped] -= 1
             counts[phase] += 1
             if phase != majority and 2 * counts[majority] <= len(buffer):
-                majority = np.argmax(counts)
+                majority = int(np.argmax(counts))
         oldest = oldest + 1 if oldest + 1 < len(buffer) else 0
     return oldest
 

@@ -72,7 +72,7 @@ def align(phases: Track, tools: Track | None, pictures: VideoFile | FrameFolder 
     stated, slack = fps is not None, SLACK
     against: object
     if isinstance(pictures, VideoFile):
-        fps, seconds, against = fps or pictures.fps, pictures.seconds, pictures.source
+        fps, seconds, against = fps or pictures.fps, pictures.seconds, pictures.name
     else:
         fps = fps or CHOLEC80_FPS
         longest = next(filter(_in_seconds, counted), None) or max(counted, key=lambda source: source.extent)

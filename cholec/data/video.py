@@ -23,9 +23,13 @@ def sample_times(seconds: float, rate: float) -> np.ndarray:
     return np.arange(max(1, int(np.ceil(seconds * rate - 1e-6)))) / rate
 
 
+def _name(source: Path | bytes) -> str:
+    return str(source) if isinstance(source, Path) else "video"
+
+
 @contextmanager
 def _open(source: Path | bytes) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
-    where = source if isinstance(source, Path) else "video"
+    where = _name(source)
     try:
         file = str(source.resolve()) if isinstance(source, Path) else io.BytesIO(source)
         with av.open(file, "r", options=_OPTIONS, metadata_errors="replace") as container:
@@ -46,7 +50,7 @@ class VideoFile:
     @classmethod
     def scan(cls, source: Path | bytes) -> "VideoFile":
         """Read every frame's time without decoding any."""
-        where = source if isinstance(source, Path) else "video"
+        where = _name(source)
         with _open(source) as (container, stream):
             packets = (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
             stamps = [packet.dts if packet.pts is None else packet.pts for packet in packets]
@@ -64,6 +68,10 @@ class VideoFile:
         if video.seconds > MAX_SECONDS:
             raise InputError(f"{where}: longer than the limit of {MAX_SECONDS // 3600} hours.")
         return video
+
+    @property
+    def name(self) -> str:
+        return _name(self.source)
 
     @property
     def fps(self) -> float:
@@ -110,5 +118,4 @@ class VideoFile:
         yield from [picture] * (len(wanted) - done)
 
     def _damaged(self, time: float) -> InputError:
-        where = self.source if isinstance(self.source, Path) else "video"
-        return InputError(f"{where}: damaged; nothing decodes at {time - self.times[0]:.0f} s.")
+        return InputError(f"{self.name}: damaged; nothing decodes at {time - self.times[0]:.0f} s.")

@@ -1,6 +1,7 @@
 """The `cholec` command. Commands parse, call one function and print; heavy imports wait until they run."""
 
 import errno
+import gc
 import signal
 import sys
 
@@ -48,6 +49,7 @@ def _interrupt(number: int, frame: object) -> None:
 def main() -> None:
     """Exit codes: 0 done, 1 failed or interrupted, 2 bad input."""
     signal.signal(signal.SIGTERM, _interrupt)
+    gc.set_threshold(200_000)  # importing torch, or reading annotations, makes many objects and little garbage
     try:
         app(prog_name="cholec")
     except SystemExit as leaving:

@@ -1,8 +1,9 @@
 """Commands that run and follow searches."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
 from typing import Annotated, Literal
 
@@ -85,7 +86,8 @@ def live_leaderboard() -> Iterator[Callable[[Document], None]]:
             last = line, time.monotonic()
 
     if not out.is_terminal:
-        yield log
+        with redirect_stdout(sys.stderr):  # Ray prints its warnings; a live display redirects them by itself
+            yield log
         return
     with Live("Checking the space and the data", console=out, transient=True, auto_refresh=False) as live:
         live.refresh()

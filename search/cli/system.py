@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 import search as api
 from cholec.errors import InputError
-from search.cli.terminal import Document, JsonOption, View, WorkspaceOption, show
+from search.cli.terminal import Document, JsonOption, View, WorkspaceOption, show, working
 from search.tables import Table
 
 
@@ -85,7 +85,8 @@ def doctor(workspace: WorkspaceOption = None, as_json: JsonOption = False) -> No
     """Check GPUs, precision, disk, weights and servers."""
     from search.doctor import doctor as examine
 
-    found = examine(workspace=workspace)
+    with working("Checking"):
+        found = examine(workspace=workspace)
     rows = [[name, "ok" if check["ok"] else "FAILED", check["detail"]] for name, check in found["checks"].items()]
     show(found, lambda _: [Table("This machine", ["Check", "State", "Detail"], rows)], as_json)
     raise Exit(0 if found["ok"] else 1)

@@ -2,8 +2,9 @@
 
 import json
 import shlex
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -76,5 +77,5 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 @contextmanager
 def working(label: str) -> Iterator[None]:
-    with console(stderr=True).status(label):
+    with redirect_stdout(sys.stderr), console(stderr=True).status(label):  # Ray prints its warnings
         yield

@@ -23,7 +23,7 @@ from tests.spaces import TINY_BACKBONE, TOOLS, write_space
     ("resources", "backbone", "phase_model"),
     [
         (Resources([(16, 4)]), Share(4, 1, 4), Share(1, 0.25, 16)),
-        (Resources([(16, 4)], gpu_limit=2), Share(8, 1, 2), Share(1, 0.25, 8)),
+        (Resources([(16, 4)], gpu_limit=2), Share(4, 1, 2), Share(1, 0.25, 8)),
         (Resources([(16, 4)], gpu_limit=0), Share(8, 0, 2), Share(1, 0, 16)),
         (Resources([(0, 0), (16, 4), (8, 4)]), Share(2, 1, 8), Share(1, 0.5, 16)),
         (Resources([(2, 4)]), Share(1, 1, 2), Share(1, 1, 2)),

@@ -13,6 +13,7 @@ from search.datasets import load_dataset
 from search.workspace import Workspace
 from tests import stores
 from tests.commands import CHOLEC, cholec, needs_namespaces
+from tests.services import ROOT
 from tests.spaces import PIXELS, TOOLS, write_space
 
 LOOPBACK = re.compile(r"(::ffff:)?127\.\d+\.\d+\.\d+|::1")
@@ -63,6 +64,22 @@ def test_the_demo_with_its_search_touches_loopback_only(tmp_path):
     assert status["generated"]
     assert status["tests"][0]["accuracy"] > 0.7
     assert (tmp_path / "cholec-demo/phases.txt").read_text().startswith("Frame\tPhase\n0\t")
+
+
+def test_a_clusters_nodes_and_a_driver_that_joins_them_touch_loopback_only(tmp_path):
+    script = f"""if True:
+        import pathlib, sys
+        sys.path.append({str(ROOT)!r})
+        from tests.commands import cholec
+        from tests.services import Cluster
+
+        cluster = Cluster(pathlib.Path())
+        with cluster.node("ray-head", cpus=1), cluster.node("ray-worker", cpus=1):
+            assert cholec("doctor", env=cluster.env)["checks"]["ray"]["detail"].startswith("2 nodes")
+    """
+    calls = watched([sys.executable, "-c", script], tmp_path)
+    assert calls
+    assert [call for call in calls if not LOOPBACK.fullmatch(call[1]) or call[2] == 53] == []
 
 
 def test_a_search_gives_the_same_result_whatever_the_test_videos_hold(generated, tmp_path):

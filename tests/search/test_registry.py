@@ -209,9 +209,9 @@ def test_real_frames_from_prepare_to_the_real_clips(real_data, tmp_path):
     assert (summary["samples"], summary["sample_rate"]) == (4346, 0.25)
     smaller = [
         "--set",
-        "backbone.image_size=64",
+        "backbone.image_size=96",
         "--set",
-        "phase_model.epochs=10",
+        "phase_model.architecture=tecno",
         "--set",
         "phase_model.transition.epochs=2",
     ]

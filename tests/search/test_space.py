@@ -87,7 +87,8 @@ def test_mistakes_are_refused_with_their_key(tmp_path, text, message):
 
 
 def test_nested_choices_give_each_option_its_own_parameters(tmp_path):
-    text = "phase_model: {epochs: 3, architecture: {choice: {tecno: {layers: {int: [1, 3]}}, gru: {epochs: {choice: [5, 6]}}}}}"
+    options = "{tecno: {layers: {int: [1, 3]}}, gru: {epochs: {choice: [5, 6]}}}"
+    text = f"phase_model: {{epochs: 3, architecture: {{choice: {options}}}}}"
     tree = parse(tmp_path, text).phase_tree
     drawn = [distributions.at(tree, point)["phase_model"] for point in distributions.grid(tree)]
     expected = [{"epochs": 3, "architecture": "tecno", "layers": n} for n in (1, 2, 3)]
