@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 from ruamel.yaml import YAML, YAMLError
 
 from cholec.errors import InputError
@@ -22,10 +22,7 @@ def read_text(path: Path, limit: int) -> str:
         raise InputError(f"{path}: no such file.")
     if path.stat().st_size > limit:
         raise InputError(f"{path}: larger than the limit of {limit:,} bytes.")
-    text = from_bytes(path.read_bytes(), threshold=1.0, cp_isolation=["utf_8", "cp1252", "utf_16"]).best()
-    if text is None:
-        raise InputError(f"{path}: not a text file. Save it as UTF-8.")
-    return str(text)
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def parse_yaml(text: str, where: object) -> Any:

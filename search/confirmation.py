@@ -42,7 +42,10 @@ def _execute(search: Search, runs: list[tuple[Recipe, int, list[Split]]], share:
         if len(started) >= share.slots:
             ray.wait(started, num_returns=len(started) - share.slots + 1)
         started.append(task.remote(search, *run))
-    return ray.get(started)
+    try:
+        return ray.get(started)
+    except ray.exceptions.RayError as error:  # after Ray's own retries
+        raise SearchError(f"A worker kept dying ({type(error).__name__}). What had finished is cached.") from None
 
 
 def _summary(finalist: Finalist, outcomes: list[Outcome], same_videos: bool) -> dict[str, Any]:

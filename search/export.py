@@ -38,6 +38,8 @@ def export_features(
         if v not in trained and ((own and v in plan.split.val) or plan.marks((v,)) & set(plan.inherited))
     ]
     about = {"sample_rate": plan.data.sample_rate, "features_trained_on": trained, "features_chosen_on": chosen}
+    if len(rates := {plan.data.videos[video].fps for video in videos}) == 1:
+        about["fps"] = rates.pop()
     written = plan.data.procedure.model_dump(mode="json", exclude_defaults=True) | about
     write_text(
         out / "dataset.yaml",

@@ -14,7 +14,7 @@ from mlflow.types import ColSpec, Schema, TensorSpec
 from cholec.recognizer import Description
 
 _REQUIREMENTS = (
-    "av charset-normalizer mlflow numba numpy opencv-python-headless pandas pydantic ruamel.yaml safetensors scipy "
+    "av beautifulsoup4 mlflow numba numpy opencv-python-headless pandas pydantic ruamel.yaml safetensors scipy "
     "timm torch torchvision"
 )
 

@@ -146,7 +146,8 @@ def load_model(model: str, *, workspace: Location = None, device: str | None = N
     if "format" not in version.tags:
         raise InputError(f"{model} was not registered by `cholec promote`.")
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(download_artifacts(version.source, dst_path=scratch, tracking_uri=registry.uri))
+        stores = {"tracking_uri": registry.uri, "registry_uri": registry.uri}
+        folder = Path(download_artifacts(f"models:/{name}/{version.version}", dst_path=scratch, **stores))
         sys.path.append(code := str(folder / "code"))  # a user's own architecture, where its package is not installed
         try:
             return Recognizer.load(folder / "artifacts" / "recognizer", device)

@@ -27,7 +27,7 @@ def blocks(page, language):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, _searched, generated, tmp_path, monkeypatch, capsys):
-    """Generated videos stand in for `cholec80`, and tiny files for the shipped spaces that would take minutes or hours."""
+    """Generated videos stand in for `cholec80`, and tiny files for the shipped spaces that would take long."""
     monkeypatch.chdir(tmp_path)
     lines = [shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines()]
     commands = [line[1:] for line in lines if line[:1] == ["cholec"] and line[1] not in ("demo", "ui")]  # tested apart

@@ -45,11 +45,12 @@ class Table:
         except ValueError:
             values = np.array([_clock_seconds(cell) for cell in cells])
         for row in np.flatnonzero(~((values >= 0) & (values <= MAX_POSITION)))[:1]:
-            raise self.error(row, f"'{cells[row][:40]}' is not a frame number or time from 0 to {MAX_POSITION:,}.")
+            raise self.error(row, f"'{cells[row][:40]}' is not a plain number or time from 0 to {MAX_POSITION}.")
         return values
 
 
 def _clock_seconds(cell: str) -> float:
+    cell = re.sub(r"(?<=\d)\s(?=\d{3})", "", cell)  # "1 500"
     cell = re.sub(r"^(\s*[\d:]+),(\d{1,2})\s*$", r"\1.\2", cell)  # "1,500" could be either, and is refused
     try:
         return sum(float(part) * 60**power for power, part in enumerate(reversed(cell.split(":"))))
@@ -58,12 +59,12 @@ def _clock_seconds(cell: str) -> float:
 
 
 def read_table(path: Path) -> Table:
-    """Title rows, empty rows and `#` comments are dropped; the separator is the one that the last data rows use."""
+    """Title rows and empty rows are dropped; the separator is the one that the last data rows use."""
     lines = read_text(path, MAX_BYTES).splitlines()
     tail = [line for line in lines[-1000:] if re.search(r"\d", line)][-20:]
     separator = next((mark for mark in "\t;,|" if 2 * sum(mark in line for line in tail) > len(tail)), " ")
     filler = separator + " \t\"'"
-    kept = [line.lstrip(filler)[:1] not in ("", "#") for line in lines]
+    kept = [bool(line.strip(filler)) for line in lines]
     numbers, lines = np.flatnonzero(kept) + 1, list(compress(lines, kept))
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
@@ -74,7 +75,10 @@ def read_table(path: Path) -> Table:
         except csv.Error as error:
             raise InputError(f"{path}: not a table ({error}). Look for an unclosed quote.") from None
 
-    top = [tuple(map(plain, split([_UNIT.sub("sec", line)])[0])) for line in lines[:_HEADER_SEARCH_LINES]]
+    top = [
+        tuple(map(plain, split([_UNIT.sub("sec", line.removeprefix("# "))])[0]))
+        for line in lines[:_HEADER_SEARCH_LINES]
+    ]
     headers = [
         i
         for i, names in enumerate(top)

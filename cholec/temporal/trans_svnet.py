@@ -57,9 +57,9 @@ class _Block(nn.Module):
         # Tokens are narrower than a head. Folding each head's Q K^T and V O into W x W matrices gives the same
         # function, in which all heads attend to the tokens themselves.
         asked = queries @ torch.einsum("hdi,hdj->ihj", query, key).reshape(width, -1)
-        found = functional.scaled_dot_product_attention(
-            asked.view(count, 1, -1, width), tokens[:, None], tokens[:, None], scale=query.shape[1] ** -0.5
-        )
+        spare = (0, -width % 8)  # zeros change nothing, and let a GPU use the kernel that stores no score matrix
+        asked, seen = functional.pad(asked.view(count, 1, -1, width), spare), functional.pad(tokens[:, None], spare)
+        found = functional.scaled_dot_product_attention(asked, seen, seen, scale=query.shape[1] ** -0.5)[..., :width]
         mixed = found.reshape(count, -1, self.heads * width) @ torch.einsum("hdi,hdj->hij", value, out).flatten(0, 1)
         rows = functional.layer_norm(queries + mixed, (width,))
         return functional.layer_norm(rows + self.feed_forward(rows), (width,))

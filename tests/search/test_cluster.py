@@ -57,7 +57,13 @@ def test_backbones_take_four_gpus_at_once_and_phase_models_are_packed(prepared, 
 def test_a_search_outlives_a_node_and_a_restart_of_mlflow(prepared, generated, tmp_path, monkeypatch):
     cluster, port, password = Cluster(tmp_path), free_port(), secrets.token_hex(12)
     uri, login = f"http://127.0.0.1:{port}", {"MLFLOW_TRACKING_USERNAME": "admin", "MLFLOW_TRACKING_PASSWORD": password}
-    command = ["search", write_space(tmp_path, TOOLS), "--data", "data", "--name", "s", "--json"]
+    slower = ["--set", "phase_model.pruning=false", "--set", "phase_model.epochs=40"]
+    command = ["search", write_space(tmp_path, TOOLS), "--data", "data", "--name", "s", *slower]
+
+    def nodes_used(url):
+        trials = [trial for trial in stores.optuna_trials(prepared, "s", url=url) if trial.value]
+        return {json.loads(trial.user_attrs["record"])["outcome"]["device"] for trial in trials}
+
     with (
         postgres() as database,
         cluster.node("ray-head", cpus=1),
@@ -67,21 +73,21 @@ def test_a_search_outlives_a_node_and_a_restart_of_mlflow(prepared, generated, t
         env = cluster.env | login | {"MLFLOW_TRACKING_URI": uri, "CHOLEC_STORAGE_URL": f"{database}/optuna"}
         first_server.enter_context(mlflow_server(tmp_path, database, port, password))
         second_node.enter_context(cluster.node("ray-worker", cpus=1))
-        with background(words([*command, "--trials", 60], prepared), tmp_path / "driver.log", env) as driver:
-            wait_until(lambda: finished(prepared, "s") >= 10 and last_status(prepared, "s")["best"]["run_id"])
+        with background(words([*command, "--trials", 40], prepared), tmp_path / "driver.log", env) as driver:
+            wait_until(lambda: finished(prepared, "s") >= 4 and last_status(prepared, "s")["best"]["run_id"])
+            wait_until(lambda: len(nodes_used(env["CHOLEC_STORAGE_URL"])) == 2)
             second_node.close()
             first_server.close()
             before = finished(prepared, "s")
             wait_until(lambda: finished(prepared, "s") >= before + 5)  # trials go on without either
             with mlflow_server(tmp_path, database, port, password):
                 assert driver.wait(400) == 0, (tmp_path / "driver.log").read_text()
-                status = cholec(*command, "--trials", 60, workspace=prepared, env=env)
+                status = cholec(*command, "--trials", 40, workspace=prepared, env=env)
                 assert status["trials"]["failed"] == 0
                 for name, value in login.items():
                     monkeypatch.setenv(name, value)
                 runs = stores.child_runs(MlflowClient(uri), status["run_id"])
-                stores.assert_mirrored(stores.optuna_trials(prepared, "s", url=env["CHOLEC_STORAGE_URL"]), runs, 60)
-                assert len({run.data.tags["device"] for run in runs if "device" in run.data.tags}) == 2
+                stores.assert_mirrored(stores.optuna_trials(prepared, "s", url=env["CHOLEC_STORAGE_URL"]), runs, 40)
 
                 assert cholec("promote", "s", "--model", "m", workspace=prepared, env=env)["version"] == 1
                 shutil.rmtree(prepared)
