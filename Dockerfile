@@ -5,4 +5,5 @@ RUN pip install --no-cache-dir --constraint constraints.txt '.[server]' \
     && useradd --create-home --uid 1000 cholec \
     && install -d -o cholec /workspace /artifacts
 USER cholec
+WORKDIR /workspace
 ENV CHOLEC_WORKSPACE=/workspace

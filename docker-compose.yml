@@ -12,6 +12,11 @@ x-ray-environment: &ray-environment
   RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0"  # for the health check; see search/node.py
   RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it in .env}
 
+x-gpus: &gpus
+  resources:
+    reservations:
+      devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
+
 services:
   postgres:
     image: postgres:15
@@ -29,7 +34,7 @@ services:
 
   mlflow:
     <<: *node
-    command: [bash, deploy/mlflow.sh]
+    command: [bash, /opt/cholec-search/deploy/mlflow.sh]
     restart: unless-stopped
     depends_on:
       postgres: {condition: service_healthy}
@@ -64,6 +69,7 @@ services:
     volumes:
       - workspace:/workspace
       - ${CHOLEC_DATA:?set it in .env}:/data:ro
+    deploy: *gpus  # for `test`, `predict` and dry runs, which work in their own process
     healthcheck: &ray-health
       test: [CMD, ray, health-check, --address, "ray-head:6379"]
       interval: 20s
@@ -81,10 +87,7 @@ services:
       RAY_ADDRESS: ray-head:6379
     volumes: ["workspace:/workspace"]
     healthcheck: *ray-health
-    deploy:
-      resources:
-        reservations:
-          devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
+    deploy: *gpus
 
 volumes:
   postgres:

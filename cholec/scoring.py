@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cholec.data.alignment import SLACK
+from cholec.data.alignment import SLACK, could_count_seconds
 from cholec.data.annotations import Track, count_from_zero, read_phases
 from cholec.data.names import TABLE_SUFFIXES, by_id, files_in, match, subfolder
 from cholec.data.procedure import CHOLEC80_FPS, UNLABELLED, Procedure, dataset_file
@@ -44,9 +44,9 @@ def _outcome(predicted: Track, truth: Track, fps: float, truth_fps: float) -> Ou
         raise InputError(
             f"{predicted.path}: covers {length:.0f} s in steps of {step:g} s, and {truth.path} covers "
             f"{true_length:.0f} s. Either it holds part of the video, or its frame column counts at another rate "
-            f"than {fps:g} a second (--fps {implied:.2g} would fit)."
+            f"than {fps:g} a second (--fps {implied:.2g} would fit; see also --truth-fps)."
         )
-    seconds = predicted.starts / fps if step else sample_times(length, 1)
+    seconds = predicted.starts / fps if step else sample_times(length, fps)
     phases = predicted.at(seconds * fps)
     holes = np.r_[predicted.starts[0], predicted.starts[1:] - predicted.ends[:-1]] / fps > SLACK
     true = truth.at(seconds * truth_fps).astype(int)
@@ -80,15 +80,20 @@ def score(
     own = Procedure.parse({"phases": procedure.phases, "fps": fps, "first_id": first_id}, "predictions")
     truth_fps = procedure.fps or CHOLEC80_FPS
     pairs = _pair(Path(predictions), truth)
-    truths = count_from_zero([read_phases(file, procedure.phases).merged() for _, file in pairs.values()], procedure)
+    truths = [read_phases(file, procedure.phases).merged() for _, file in pairs.values()]
+    truths = count_from_zero(truths, procedure, "first_id in a dataset.yaml beside the truth")
 
     def scored(files: dict[str, tuple[Path, Path]]) -> dict[str, Any]:
-        tracks = count_from_zero([read_phases(file, own.phases) for file, _ in files.values()], own)
+        tracks = count_from_zero([read_phases(file, own.phases, True) for file, _ in files.values()], own, "--first-id")
+        unsettled = not own.fps and not procedure.fps and could_count_seconds([*tracks, *truths])
+        if unsettled and protocol != "strict":
+            raise InputError(f"{truth}: its numbers could be frames or seconds. Give their rate with --truth-fps.")
         outcomes = {
             name: _outcome(track, true, own.fps or truth_fps, truth_fps)
             for name, track, true in zip(files, tracks, truths, strict=True)
         }
-        return summarize(outcomes, procedure.phases, protocol)
+        scores = summarize(outcomes, procedure.phases, protocol)
+        return scores | {"transition_delay_seconds": None} if unsettled else scores  # the one strict score with a unit
 
     result: dict[str, Any] = scored(pairs) | {"generated": procedure.generated}
     if against is not None:

@@ -1,13 +1,14 @@
 """Each stage's output, stored once under a hash of everything that it depends on."""
 
+import fcntl
 import hashlib
 import json
 import os
 import shutil
 import zlib
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -38,6 +39,15 @@ def checksum(file: Path) -> str:
 
 def _seal(notes: dict[str, Any], files: dict[str, str]) -> str:
     return hashlib.sha256(json.dumps([notes, files], sort_keys=True).encode()).hexdigest()[:24]
+
+
+@contextmanager
+def guarded(root: Path, pruning: bool = False) -> Iterator[None]:
+    """Commands that read finished trials share this lock. Pruning needs it alone, or raises `BlockingIOError`."""
+    root.mkdir(exist_ok=True)
+    with (root / "readers.lock").open("a+") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB if pruning else fcntl.LOCK_SH)
+        yield
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,25 @@
 """How much the cache holds, and removing what nothing needs."""
 
 import shutil
-from contextlib import ExitStack, suppress
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import Timeout
 
 from cholec.errors import InputError
-from search.cache import KINDS, Cache
+from search.cache import KINDS, Cache, guarded
+from search.errors import SearchError
 from search.plan import Search
 from search.records import Source
 from search.stages import Features, Stored
-from search.status import search_status, sole_driver
+from search.status import is_running, search_status
 from search.study import ranked, read_records
 from search.workspace import Location, Workspace
 
 _FINALISTS = 5
+_CLOCK_SLACK = 0.05  # seconds by which files' times lag the clock
 
 
 def _size(path: Path) -> int:
@@ -54,26 +57,22 @@ def _needs(search: Search) -> set[str]:
 
 
 def _prune(home: Workspace) -> int:
-    cache, needed, oldest_running, freed = Cache(home.cache), set(), None, 0
-    with ExitStack() as idle_searches:
-        searches = [Search.open(home, name) for name in home.searches()]
-        for search in searches:
-            needed |= _needs(search)
-        resumable = any(not search.plan.backbones for search in searches)
-        for search in searches:
-            try:
-                idle_searches.enter_context(sole_driver(home, search.plan.name))
-            except InputError:
-                oldest_running = min(search.plan.created, oldest_running or search.plan.created)
-        for kind in KINDS:
-            for path in (home.cache / kind).glob("*"):
-                key = path.name.removesuffix(".partial")
-                if f"{kind}/{path.name}" in needed or (resumable and key != path.name):
-                    continue
-                with suppress(Timeout, FileNotFoundError), cache.lock(kind, key).acquire(blocking=False):
-                    if oldest_running is None or path.stat().st_mtime < oldest_running:
-                        freed += _size(path)
-                        shutil.rmtree(path)
+    cache, needed, spare_since, freed = Cache(home.cache), set(), time.time() - _CLOCK_SLACK, 0
+    searches = [Search.open(home, name) for name in home.searches()]
+    for search in searches:
+        if is_running(home, search.plan.name):
+            spare_since = min(spare_since, search.plan.created)
+        needed |= _needs(search)
+    resumable = any(not search.plan.backbones for search in searches)  # a backbone's checkpoint is in its draft
+    for kind in KINDS:
+        for path in (home.cache / kind).glob("*"):
+            key = path.name.removesuffix(".partial")
+            if f"{kind}/{path.name}" in needed or (resumable and key != path.name):
+                continue
+            with suppress(Timeout, FileNotFoundError), cache.lock(kind, key).acquire(blocking=False):
+                if path.stat().st_mtime < spare_since:
+                    freed += _size(path)
+                    shutil.rmtree(path)
     return freed
 
 
@@ -82,7 +81,15 @@ def cache_usage(*, workspace: Location = None, prune: bool = False) -> dict[str,
     home = Workspace.open(workspace)
     if not home.root.is_dir():
         raise InputError(f"{home.root}: no such workspace.")
-    freed = _prune(home) if prune else 0
+    freed = 0
+    if prune:
+        try:
+            with guarded(home.cache, pruning=True):
+                freed = _prune(home)
+        except BlockingIOError:
+            raise SearchError(
+                "Another command, such as `cholec test`, is reading the cache. Try again after it."
+            ) from None
     kinds = {k: {"entries": len(list((home.cache / k).glob("*"))), "bytes": _size(home.cache / k)} for k in KINDS}
     others = {name: _size(home.root / name) for name in ("data", "weights", "artifacts")}
     return {

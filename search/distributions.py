@@ -103,6 +103,12 @@ def parse(written: Any, name: str) -> Any:
     return {key: parse(value, f"{name}.{key}" if name else str(key)) for key, value in written.items()}
 
 
+def merged(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Nested settings are changed key by key. An architecture is replaced whole, since its key is its name."""
+    both = [key for key in changes if isinstance(changes[key], dict) and isinstance(settings.get(key), dict)]
+    return settings | changes | {key: merged(settings[key], changes[key]) for key in both if key != "architecture"}
+
+
 def draw(tree: Any, pick: Pick) -> Any:
     """Plain settings. What stands under a chosen name takes precedence over what stands beside the choice."""
     if isinstance(tree, _Choice):
@@ -116,8 +122,9 @@ def draw(tree: Any, pick: Pick) -> Any:
     labels = {key: pick(v.name, v.distribution) for key, v in tree.items() if isinstance(v, _Choice) and v.named}
     chosen: dict[str, Any] = {}
     for key, label in labels.items():
-        chosen |= {key: label} | draw(tree[key].options[label], pick)
-    return {key: draw(value, pick) for key, value in tree.items() if key not in chosen} | chosen
+        chosen = merged(chosen, {key: label} | draw(tree[key].options[label], pick))
+    beside = {key: value for key, value in tree.items() if key not in chosen or isinstance(value, dict)}
+    return merged({key: draw(value, pick) for key, value in beside.items()}, chosen)
 
 
 def _values(distribution: Any) -> Any:

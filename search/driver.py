@@ -64,7 +64,9 @@ class _Driver:
     def _run(self, domain: Domain, trials: int, deadline: float, budget: Budget) -> Study:
         def lend_free_gpus(source: Source) -> None:
             if not schedule.has_work:
-                self._helpers += self._extract(source, self._resources.share("backbone").slots - schedule.running)
+                self._helpers = ray.wait(self._helpers, num_returns=len(self._helpers) or 1, timeout=0)[1]
+                free = self._resources.share("backbone").slots - schedule.running - len(self._helpers)
+                self._helpers += self._extract(source, free)
 
         study = Study(self.search, self._storage, domain)
         observer = Observer(self._progress.clock, self._progress.changed, lend_free_gpus)

@@ -1,6 +1,7 @@
 """Writing a search's features in the form that `prepare` imports."""
 
 import json
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ from cholec.errors import InputError
 from cholec.files import atomic, npy_bytes, write_text
 from search.finalists import pick
 from search.plan import Search
-from search.workspace import Location, Workspace
+from search.status import note_test_use
+from search.workspace import Location
 
 
 def export_features(
@@ -18,12 +20,20 @@ def export_features(
 ) -> dict[str, Any]:
     """`features/<video>.npy` for every video of the split, and a `dataset.yaml` that says which ones they saw.
 
-    Test videos' pictures are read, but not their phases, and nothing is scored.
+    This reads the test videos, so it is recorded as a use of them.
     """
-    search, out = Search.open(Workspace.open(workspace), name), Path(out)
+    with Search.reading(workspace, name) as search:
+        return _export(search, Path(out), trial)
+
+
+def _export(search: Search, out: Path, trial: int | None) -> dict[str, Any]:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out}: is there already. Name a new or empty folder.")
-    plan, stages, source = search.plan, search.stages(), pick(search, trial).recipe.source
+    finalist = pick(search, trial)
+    plan, stages, source = search.plan, search.stages(), finalist.recipe.source
+    if plan.split.test:
+        use = {"time": time.time(), "trial": finalist.record.number, "purpose": "features exported", "accuracy": None}
+        note_test_use(search.folder, use)
     features = stages.features(source)
     features = replace(features, precision=usable_precision(features.precision, stages.device))
     videos = plan.split.seen + plan.split.test
@@ -45,4 +55,4 @@ def export_features(
         out / "dataset.yaml",
         "".join(f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in written.items()),
     )
-    return {"search": name, "out": str(out), "videos": list(videos), **about}
+    return {"search": plan.name, "out": str(out), "videos": list(videos), **about}

@@ -1,6 +1,8 @@
 """What a search is: fixed when it starts, and stored beside its results."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -9,10 +11,10 @@ from cholec.data.dataset import Dataset, Manifest
 from cholec.data.splits import Split
 from cholec.files import write_text
 from cholec.settings import Settings
-from search.cache import Cache
+from search.cache import Cache, guarded
 from search.records import Source
 from search.stages import Stages
-from search.workspace import Workspace
+from search.workspace import Location, Workspace
 
 
 class Plan(Settings):
@@ -56,6 +58,14 @@ class Search:
         workspace.require("search", name, workspace.searches())
         file = workspace.search_folder(name) / "search.json"
         return cls(workspace, Plan.parse_stored(json.loads(file.read_bytes()), file))
+
+    @classmethod
+    @contextmanager
+    def reading(cls, workspace: Location, name: str) -> Iterator["Search"]:
+        """The search, with the cache safe from pruning meanwhile."""
+        search = cls.open(Workspace.open(workspace), name)
+        with guarded(search.workspace.cache):
+            yield search
 
     @property
     def folder(self) -> Path:

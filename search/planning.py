@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from cholec.backbones.network import Learner
-from cholec.backbones.settings import Backbone
+from cholec.backbones.settings import FROZEN_SETTINGS, Backbone
 from cholec.backbones.weights import locate_weights
 from cholec.data.dataset import Manifest
 from cholec.data.splits import PARTS, Split, resolve_split, select
@@ -54,8 +54,9 @@ def source_for(search: Search, settings: Backbone, reference: bool = False) -> S
 
 def untrained_sources(search: Search, space: Space) -> list[Source]:
     """Every backbone of a space that has none to train."""
-    points = distributions.grid(space.backbone_tree, _MAX_FROZEN_BACKBONES)
-    drawn = [*space.backbone_references, *(distributions.at(space.backbone_tree, point) for point in points)]
+    tree = {key: value for key, value in space.backbone_tree.items() if key in FROZEN_SETTINGS}
+    points = distributions.grid(tree, _MAX_FROZEN_BACKBONES)
+    drawn = [*space.backbone_references, *(distributions.at(tree, point) for point in points)]
     distinct: dict[str, Source] = {}
     for index, settings in enumerate(map(backbone_from, drawn)):
         source = source_for(search, settings, reference=index < len(space.backbone_references))
@@ -117,6 +118,22 @@ def _refuse_leaks(plan: Plan) -> None:
             raise InputError(f"The backbone or features trained on {video}, so they cannot be scored on it. {remedy}.")
 
 
+def _imported_marks(data: Manifest) -> list[set[str]]:
+    """Of the videos that imported features trained on, and of those that they were chosen on."""
+    keys = ("features_trained_on", "features_chosen_on")
+    stated = (select(getattr(data.procedure, key), list(data.videos), key) for key in keys)
+    return [{mark for video in videos for mark in data.marks(video)} for videos in stated]
+
+
+def refuse_leaks_stated_since(search: Search) -> None:
+    """For imported features, whose dataset may have been prepared again with a corrected statement."""
+    plan = search.plan
+    if plan.data.name in search.workspace.datasets():
+        now = load_dataset(search.workspace, plan.data.name).manifest
+        if {video.features for video in now.videos.values()} & {video.features for video in plan.data.videos.values()}:
+            _refuse_leaks(plan.model_copy(update={"inherited": tuple(set().union(*_imported_marks(now)))}))
+
+
 def _ancestry(plan: Plan, workspace: Workspace, space: Space, warm_start: str | None) -> dict[str, Any]:
     """What the plan takes from earlier searches and imported features, with the videos that those saw."""
     seen: set[str] = set()
@@ -135,9 +152,9 @@ def _ancestry(plan: Plan, workspace: Workspace, space: Space, warm_start: str | 
             seen |= old.marks(old.split.seen)
             trained_on |= old.marks(old.split.train)
     if "imported" in sources:
-        videos, about = list(plan.data.videos), plan.data.procedure
-        trained_on |= plan.marks(select(about.features_trained_on, videos, "features_trained_on"))
-        seen |= trained_on | plan.marks(select(about.features_chosen_on, videos, "features_chosen_on"))
+        trained, chosen = _imported_marks(plan.data)
+        trained_on |= trained
+        seen |= trained | chosen
     if warm_start:
         earlier = Search.open(workspace, warm_start)
         seen |= {*earlier.plan.inherited, *earlier.plan.marks(earlier.plan.split.seen)}
@@ -190,7 +207,8 @@ def _described(tree: dict[str, Any], manifest: Manifest, split: Split, seed: int
         video: manifest.videos[video].fingerprint for video in split.seen + split.test if video in manifest.videos
     }
     about = manifest.procedure
-    data = {"name": manifest.name, "phases": about.phases, "tools": about.tools, "videos": videos}
+    stated = about.model_dump(include={"phases", "tools", "features_trained_on", "features_chosen_on"})
+    data = stated | {"name": manifest.name, "videos": videos}
     written = None if tree.get("split") else about.split
     return json.dumps(
         {"space": identity(tree), "seed": seed, "data": data, "split": written}, indent=1, sort_keys=True

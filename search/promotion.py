@@ -19,7 +19,7 @@ from search.registry import FORMAT, Registry, checked_alias, difference
 from search.status import search_status
 from search.store import needs_mlflow
 from search.tracking import Runs
-from search.workspace import Location, Workspace, checked_name
+from search.workspace import Location, checked_name
 
 
 def _lineage(finalist: Finalist) -> dict[str, str]:
@@ -29,6 +29,7 @@ def _lineage(finalist: Finalist) -> dict[str, str]:
     tags = {
         "format": FORMAT,
         "search": plan.name,
+        "search_id": plan.id,
         "trial": finalist.record.number,
         "chosen_by": finalist.chosen_by,
         "seed": plan.seed,
@@ -47,17 +48,26 @@ def _lineage(finalist: Finalist) -> dict[str, str]:
         "validation_fingerprint": digest([plan.data.videos[video].labels for video in videos]),
         "per_video": json.dumps([round(scores[video], 4) for video in videos]),
     }
-    confirmation = search_status(plan.name, workspace=finalist.search.workspace)["confirmation"]
-    for row in confirmation["finalists"] if confirmation else []:
-        if row["trial"] == finalist.record.number and row["mean"] is not None:
-            tags["confirmed_objective"] = row["mean"]
     return {name: str(value) for name, value in tags.items()}
+
+
+def _with_confirmation(tags: dict[str, str], search: Search) -> dict[str, str]:
+    """A version of this search takes its mean from the confirmation that holds now, which may be later than it."""
+    confirmation = search_status(search.plan.name, workspace=search.workspace)["confirmation"]
+    if confirmation and tags.get("search_id") == search.plan.id:
+        tag = "folds_objective" if confirmation["backbones"] == "folds" else "confirmed_objective"
+        for row in confirmation["finalists"]:
+            if str(row["trial"]) == tags["trial"] and row["mean"] is not None:
+                return tags | {tag: str(row["mean"])}
+    return tags
 
 
 def _refuse_step_back(tags: dict[str, str], holder: dict[str, str], name: str) -> None:
     if reason := difference(tags, holder):
         raise InputError(f"This model cannot be compared with {name}: they differ in their {reason}. Use --force.")
-    score = "confirmed_objective" if "confirmed_objective" in tags and "confirmed_objective" in holder else "objective"
+    # A mean over folds covers the search's training videos too, so it compares within that search alone.
+    best_first = ["folds_objective"] * (tags["search_id"] == holder["search_id"]) + ["confirmed_objective", "objective"]
+    score = next(tag for tag in best_first if tag in tags and tag in holder)
     if float(tags[score]) < float(holder[score]):
         raise InputError(
             f"This model is worse than {name} on the same validation videos: {float(tags[score]):.2%} against "
@@ -87,18 +97,20 @@ def promote(
     """Register the search's winner, or `trial`, as a version of `model`. The same model is never registered twice."""
     checked_name(model, "model")
     checked_alias(alias)
-    search = Search.open(Workspace.open(workspace), name)
-    finalist, registry = pick(search, trial), Registry(search.workspace)
-    run = finalist.run()
-    recognizer = finalist.recognizer(run.features, run.cascade)
+    with Search.reading(workspace, name) as search:
+        finalist, registry = pick(search, trial), Registry(search.workspace)
+        run = finalist.run()
+        recognizer = finalist.recognizer(run.features, run.cascade)
     with tempfile.TemporaryDirectory() as scratch, FileLock(search.workspace.root / "promote.lock"):
         recognizer.save(saved := Path(scratch, "recognizer"))
         content = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(saved.iterdir())))).hexdigest()[:24]
-        tags, known = _lineage(finalist) | {"content": content}, registry.find(model)
+        tags, known = _with_confirmation(_lineage(finalist), search) | {"content": content}, registry.find(model)
         versions = registry.versions(model) if known else {}
         number = next((number for number, each in versions.items() if each.tags.get("content") == content), None)
         if known and alias in known.aliases and int(known.aliases[alias]) != number and not force:
-            _refuse_step_back(tags, versions[int(known.aliases[alias])].tags, f"{model}@{alias}")
+            _refuse_step_back(
+                tags, _with_confirmation(versions[int(known.aliases[alias])].tags, search), f"{model}@{alias}"
+            )
         if created := number is None:
             client, run_id = registry.client, Runs(search).write(finalist.record)
             place = f"model-{uuid.uuid4().hex[:8]}"  # never over the files of another version

@@ -1,6 +1,5 @@
 """A search space: one YAML file, checked whole before anything starts."""
 
-import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,6 +13,7 @@ from cholec.files import parse_yaml, read_yaml
 from cholec.settings import Settings, refuse_unknown
 from cholec.temporal.network import PhaseModels
 from search import distributions
+from search import overrides as overriding
 from search.shipped import space_file
 
 MAX_VALUES = 5_000
@@ -70,32 +70,6 @@ def _unaliased(tree: Any) -> Any:
     return list(map(_unaliased, tree)) if isinstance(tree, list) else tree
 
 
-def _alternatives(section: dict[str, Any]) -> Iterable[dict[str, Any]]:
-    """The reference trials and named options that can take precedence over a section's own keys."""
-    bodies = list(section.get("reference") or [])
-    for value in section.values():
-        if isinstance(value, dict) and isinstance(value.get("choice"), dict):
-            bodies += value["choice"].values()
-    return [body for body in bodies if isinstance(body, dict)]
-
-
-def _override(section: dict[str, Any], path: list[str], value: Any, add: bool) -> None:
-    """Set `path` in `section`, and wherever a reference trial or a named option gives it too."""
-    for body in _alternatives(section):
-        _override(body, path, value, add=False)
-    key, inner = path[0], section.get(path[0])
-    if len(path) == 1:
-        if key in section or add:
-            section[key] = copy.deepcopy(value)
-    elif isinstance(inner, dict) and not distributions.is_distribution(inner):
-        _override(inner, path[1:], value, add)
-    elif isinstance(inner, dict) and isinstance(options := inner.get("choice"), dict) and path[1] in options:
-        _override(options, path[1:], value, add)
-    elif add:
-        section[key] = {"model": inner} if key == "backbone" and isinstance(inner, str) else {}
-        _override(section[key], path[1:], value, add)
-
-
 def read_space(source: object, overrides: Iterable[str] = ()) -> dict[str, Any]:
     """The tree of a file, a shipped space's name or a mapping, with `key=value` overrides applied."""
     tree = source if isinstance(source, Mapping) else read_yaml(space_file(str(source)))
@@ -108,7 +82,7 @@ def read_space(source: object, overrides: Iterable[str] = ()) -> dict[str, Any]:
         if not equals or not key.strip():
             raise InputError(f"--set takes key=value, such as phase_model.epochs=5; got '{override}'.")
         _check_size(value := parse_yaml(written, f"--set {key}"))
-        _override(tree, key.strip().split(".")[:MAX_DEPTH], _unaliased(value), add=True)
+        overriding.override(tree, key.strip().split(".")[:MAX_DEPTH], _unaliased(value))
     _check_size(tree)
     return tree
 
@@ -116,7 +90,7 @@ def read_space(source: object, overrides: Iterable[str] = ()) -> dict[str, Any]:
 def identity(tree: dict[str, Any]) -> dict[str, Any]:
     """What makes two spaces the same search."""
     kept = {key: value for key, value in tree.items() if key != "description"}
-    return kept | {"phase_model": {k: v for k, v in tree.get("phase_model", {}).items() if k != "trials"}}
+    return kept | {"phase_model": {k: v for k, v in (tree.get("phase_model") or {}).items() if k != "trials"}}
 
 
 def _split_off(section: dict[str, Any], budget: type[Budget], where: str) -> tuple[Any, Any]:
@@ -131,7 +105,7 @@ def _split_off(section: dict[str, Any], budget: type[Budget], where: str) -> tup
 
 def _references(tree: dict[str, Any], budget: Budget) -> list[dict[str, Any]]:
     """A reference trial has its own values, then its section's constants, then the defaults."""
-    return [distributions.constants(tree) | own for own in budget.reference]
+    return [distributions.merged(distributions.constants(tree), own) for own in budget.reference]
 
 
 def backbone_from(section: dict[str, Any], where: str = "backbone") -> Backbone:

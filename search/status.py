@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,14 @@ def read_note(folder: Path, name: str) -> Any:
 
 def write_note(folder: Path, name: str, content: Any) -> None:
     write_text(folder / f"{name}.json", json.dumps({"format": FORMAT, name: content}))
+
+
+def note_test_use(folder: Path, use: dict[str, Any]) -> list[dict[str, Any]]:
+    """Add a use of the test videos, or complete the one that has its time. Returns them all."""
+    with FileLock(folder / "tests.lock"):
+        uses = [*(old for old in read_note(folder, "tests") or [] if old["time"] != use["time"]), use]
+        write_note(folder, "tests", uses)
+    return uses
 
 
 def _driver_lock(workspace: Workspace, name: str) -> FileLock:
@@ -75,6 +83,9 @@ def search_status(name: str, *, workspace: Location = None) -> dict[str, Any]:
     status = read_note(folder, "status")
     if status is None or (status["state"] == "running" and not running):
         status = _from_the_record(home, name, status or {})
+        if not running:
+            with suppress(OSError):
+                write_note(folder, "status", status)  # so that only the first call is slow
     confirmation = read_note(folder, "confirmation")
     if confirmation and confirmation["finished_trials"] != finished_trials(status):
         confirmation = None

@@ -113,3 +113,10 @@ def confirmation_table(confirmation: dict[str, Any]) -> Table:
 
 def video_list(videos: Sequence[str]) -> str:
     return ", ".join(videos) if len(videos) <= 4 else f"{len(videos)} videos, {videos[0]} to {videos[-1]}"
+
+
+def use_line(use: dict[str, Any]) -> str:
+    """One use of the test videos."""
+    return f"trial {use['trial']} {use['purpose']}" + (
+        "" if use["accuracy"] is None else f": {percent(use['accuracy'])}%"
+    )

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from mlflow.exceptions import MlflowException
 
 from cholec.cascade.calibration import confidence
@@ -20,17 +19,11 @@ from cholec.prediction import Prediction
 from search import trial as chain
 from search.finalists import pick
 from search.plan import Search
+from search.planning import refuse_leaks_stated_since
 from search.stages import Features
-from search.status import read_note, write_note
+from search.status import note_test_use
 from search.tracking import Runs, evaluation_metrics
-from search.workspace import Location, Workspace
-
-
-def _note_use(search: Search, use: dict[str, Any]) -> list[dict[str, Any]]:
-    with FileLock(search.folder / "tests.lock"):
-        uses = [*(old for old in read_note(search.folder, "tests") or [] if old["time"] != use["time"]), use]
-        write_note(search.folder, "tests", uses)
-    return uses
+from search.workspace import Location
 
 
 def _tool_scores(features: Features, videos: tuple[str, ...]) -> dict[str, float] | None:
@@ -49,18 +42,32 @@ def score_on_test(
 
     `refit` first retrains every stage on the training plus validation videos.
     """
-    search = Search.open(Workspace.open(workspace), name)
+    with Search.reading(workspace, name) as search:
+        return _score(search, trial, refit)
+
+
+def _score(search: Search, trial: int | None, refit: bool) -> dict[str, Any]:
+    name = search.plan.name
     plan, stages = search.plan, search.stages()
     if not plan.split.test:
         raise InputError(f"The split of '{name}' has no test videos.")
     finalist = pick(search, trial)
+    if finalist.recipe.source.settings.input == "imported":
+        refuse_leaks_stated_since(search)
     run, number = finalist.run(), finalist.record.number
     features, cascade = chain.refit(stages, finalist.recipe, run) if refit else (run.features, run.cascade)
     recognizer = finalist.recognizer(features, cascade)
     features = replace(features, precision=usable_precision(features.precision, stages.device))
 
-    use = {"time": time.time(), "trial": number, "chosen_by": finalist.chosen_by, "refit": refit, "accuracy": None}
-    _note_use(search, use)
+    use: dict[str, Any] = {
+        "time": time.time(),
+        "trial": number,
+        "chosen_by": finalist.chosen_by,
+        "refit": refit,
+        "accuracy": None,
+    }
+    use["purpose"] = "scored after a refit" if refit else "scored"
+    note_test_use(search.folder, use)
     evidence = {video: recognizer.evidence(features[video], stages.dataset.phases(video)) for video in plan.split.test}
     strategies, phases, rate = finalist.result.strategies, plan.data.procedure.phases, plan.data.sample_rate
     evaluation = evaluate(evidence, {key: [strategy] * len(evidence) for key, strategy in strategies.items()})
@@ -88,7 +95,7 @@ def score_on_test(
         "tools": tools,
         "predictions": str(folder),
     }
-    uses = _note_use(search, use | {key: result[key] for key in ("accuracy", "evaluation", "gain", "tools")})
+    uses = note_test_use(search.folder, use | {key: result[key] for key in ("accuracy", "evaluation", "gain", "tools")})
     logged = False
     with suppress(MlflowException):  # the scores are in the workspace whatever becomes of MLflow
         runs, prefix = Runs(search), "test_refit" if refit else "test"

@@ -127,6 +127,10 @@ def extract(search: Search, source: Source) -> Source:
 @ray.remote(max_calls=0)  # with a GPU, Ray would otherwise start a process for each call
 def retrain(search: Search, recipe: Recipe, seed: int, folds: list[Split]) -> Outcome:
     """A trial under another seed, or on other folds."""
-    return _outcome(
-        search, lambda stages: run_trial(replace(stages, seed=seed, split=folds[0]), recipe, folds[1:]).result
-    )
+
+    def work(stages: Stages) -> Result:
+        if recipe.source.key:
+            stages.features(recipe.source)  # a lost backbone comes back only under the search's own seed and split
+        return run_trial(replace(stages, seed=seed, split=folds[0]), recipe, folds[1:]).result
+
+    return _outcome(search, work)

@@ -3,7 +3,8 @@ backbone:
   trials: 12
   keep: 2
   model: {choice: [resnet50.tv_in1k, resnet50.a1_in1k, convnext_tiny.fb_in22k]}
-  task: {choice: [phase, tools, both]}
+  task:
+    choice: {phase: {}, tools: {}, both: {tool_weight: {log: [1, 30]}}}
   optimizer:
     choice:
       adamw: {lr: {log: [2e-5, 5e-4]}, weight_decay: {log: [1e-3, 1e-1]}}

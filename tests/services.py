@@ -20,7 +20,7 @@ PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 def service_command(name):
     command = read_yaml(ROOT / "docker-compose.yml")["services"][name]["command"]
-    return [ROOT / word if word.startswith("deploy/") else word for word in command]
+    return [word.replace("/opt/cholec-search", str(ROOT)) for word in command]
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from cholec.learning import Optimization
 from cholec.settings import Settings, Share
 
 Input = Literal["pixels", "tool_signals", "imported"]
+FROZEN_SETTINGS = {"model", "weights", "task", "image_size", "normalization", "crop"}  # the rest are for training
 
 
 class View(Settings):
@@ -70,5 +71,4 @@ class Backbone(Optimization):
         """The settings that make a difference to this backbone."""
         if self.input != "pixels":
             return {"model": self.model}
-        frozen = {"model", "weights", "task", "image_size", "normalization", "crop"}
-        return self.model_dump(mode="json", include=None if self.trains else frozen)
+        return self.model_dump(mode="json", include=None if self.trains else FROZEN_SETTINGS)

@@ -4,6 +4,7 @@ A number in a file may count frames or seconds. The lengths of a video's sources
 the user is asked.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,6 +51,11 @@ def _in_seconds(source: Track | FrameFolder) -> bool:
     return isinstance(source, Track) and source.in_seconds
 
 
+def could_count_seconds(sources: Sequence[Track | FrameFolder]) -> bool:
+    """Numbers that would be a few minutes as Cholec80's frames, and do not step like them, may well be seconds."""
+    return all(not _in_seconds(each) and each.step < 10 and each.extent < 300 * CHOLEC80_FPS for each in sources)
+
+
 def _fits(source: Track | FrameFolder, fps: float, seconds: float, slack: float) -> bool:
     return abs(source.extent / fps - seconds) <= slack + source.step / fps
 
@@ -78,8 +84,9 @@ def align(phases: Track, tools: Track | None, pictures: VideoFile | FrameFolder 
         longest = next(filter(_in_seconds, counted), None) or max(counted, key=lambda source: source.extent)
         unit = 1 if _in_seconds(longest) else fps
         seconds, against, slack = longest.extent / unit, longest.path, SLACK + longest.step / unit
-        alike = all(source.step <= 1 and _fits(source, fps, seconds, slack) for source in counted)
-        if not stated and not _in_seconds(longest) and alike and len(counted) > 1:
+        alike = all(_fits(source, fps, seconds, slack) for source in counted)
+        dense = len(counted) > 1 and all(source.step <= 1 for source in counted)
+        if not stated and not _in_seconds(longest) and alike and (dense or could_count_seconds(counted)):
             raise InputError(
                 f"{phases.path}: its numbers could be frames or seconds. "
                 "Give their rate with --fps (1 for seconds), or fps in dataset.yaml."

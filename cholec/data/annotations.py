@@ -61,6 +61,8 @@ def _ordered(table: Table, positions: np.ndarray, values: np.ndarray) -> np.ndar
 
 def _counts_seconds(table: Table, column: int) -> bool:
     name = table.header[column] if table.header else ""
+    if re.fullmatch(r"\w*(time|start|stamp)(in)?(ms|msec|milli\w*|min|minutes)", name):
+        raise table.error(0, "times must be in seconds, or written as h:mm:ss.")
     return ":" in table.columns[column][0] or ("frame" not in name and bool(re.search("time|sec", name)))
 
 
@@ -85,7 +87,7 @@ def _segment_track(table: Table, start: int, end: int, values: np.ndarray, has_i
     gaps = starts[1:] - ends[:-1]
     if (gaps == 1).any() and not (gaps == 0).any():  # an end names the segment's last frame or second
         ends = ends + 1
-    for i in np.flatnonzero((ends < starts) | (ends > np.r_[starts[1:], np.inf] + _ROUNDING))[:1]:
+    for i in np.flatnonzero((ends < starts) | (ends[-1] == 0) | (ends > np.r_[starts[1:], np.inf] + _ROUNDING))[:1]:
         raise table.error(order[i], "this segment ends before it starts, or overlaps the next.")
     return Track(table.path, starts, ends, values[order], 0.0, _counts_seconds(table, start), has_ids)
 
@@ -113,7 +115,23 @@ def _phase_values(table: Table, cells: Sequence[str], phases: Sequence[str]) -> 
     return np.fromiter(map(value.__getitem__, cells), np.int16, len(cells)), has_ids
 
 
-def read_phases(path: Path, phases: Sequence[str]) -> Track:
+def _phase_column(table: Table, others: list[int], predicted: bool) -> int:
+    """Where several could be it: a prediction's own column, then names rather than ids, then the plainest header."""
+
+    def headed(pattern: str, among: list[int]) -> list[int]:
+        return [i for i in among if table.header and re.fullmatch(pattern, table.header[i])]
+
+    guesses, labels = headed(r"\w*pred\w*", others), headed(r"(?!\w*pred)\w*(phase|label|step|class)\w*", others)
+    found = (guesses or labels if predicted else labels or guesses) or (others[:1] if table.spaced else others)
+    if len(found) > 1:
+        found = [i for i in found if re.search(r"[^\W\d_]{2}", "".join(table.columns[i][:100]))] or found
+        found = headed("phase|pred|prediction|predicted", found) or found
+    if len(found) != 1:
+        raise table.error(0, "cannot tell which column holds the phase. Head one, and only one, 'Phase'.")
+    return found[0]
+
+
+def read_phases(path: Path, phases: Sequence[str], predicted: bool = False) -> Track:
     """Rows of frame and phase, or segments of start, end and phase. Pass the result through `count_from_zero`."""
     table = read_table(path)
     start, end = table.find(POSITION_HEADER) or 0, table.find(r"(end|stop)\w*|to(frame|time)?")
@@ -124,11 +142,7 @@ def read_phases(path: Path, phases: Sequence[str]) -> Track:
             raise table.error(0, "three columns need a header, such as 'StartFrame EndFrame Phase'.")
         end = 1
     others = [i for i in range(len(table.columns)) if i not in (start, end)]
-    label = table.find(r"(phase|label|step|class|pred)\w*")
-    if label is None:
-        if not others or (len(others) > 1 and not table.spaced):
-            raise table.error(0, "cannot tell which column holds the phase. Head it 'Phase'.")
-        label = others[0]
+    label = _phase_column(table, others, predicted)
     cells = table.columns[label]
     if table.spaced and not any(table.header[label + 1 :]):
         cells = [" ".join(words) for words in zip(*table.columns[label:], strict=True)]
@@ -137,12 +151,14 @@ def read_phases(path: Path, phases: Sequence[str]) -> Track:
         return _segment_track(table, start, end, values, has_ids)
     track = _row_track(table, start, values, has_ids)
     gaps = np.diff(track.starts)
-    if len(gaps) > 1 and np.diff(track.values).all() and gaps.max() > 1.5 * gaps.min():
+    if len(gaps) > 1 and np.diff(track.values)[:-1].all() and gaps.max() > 1.5 * gaps.min():
         raise InputError(f"{path}: lists only where phases start. Give segments under 'StartFrame EndFrame Phase'.")
     return track
 
 
-def count_from_zero(tracks: Sequence[Track], procedure: Procedure) -> list[Track]:
+def count_from_zero(
+    tracks: Sequence[Track], procedure: Procedure, setting: str = "--first-id, or first_id in dataset.yaml"
+) -> list[Track]:
     """Turn ids into phase indices. Files of one folder count alike, so together they may settle the first id."""
     numbered = [track for track in tracks if track.has_ids]
     zero = next((track for track in numbered if (track.values == 0).any()), None)
@@ -150,10 +166,7 @@ def count_from_zero(tracks: Sequence[Track], procedure: Procedure) -> list[Track
     first = procedure.first_id
     if numbered and first is None:
         if not zero and not top:
-            raise InputError(
-                f"{numbered[0].path}: phase ids could count from 0 or from 1. "
-                "Say which with --first-id, or first_id in dataset.yaml."
-            )
+            raise InputError(f"{numbered[0].path}: phase ids could count from 0 or from 1. Say which with {setting}.")
         first = 0 if zero else 1
     if misfit := (zero if first == 1 else top):
         raise InputError(f"{misfit.path}: holds an id outside the {len(procedure.phases)} that count from {first}.")
@@ -167,7 +180,7 @@ def count_from_zero(tracks: Sequence[Track], procedure: Procedure) -> list[Track
 
 def read_tools(path: Path, tools: Sequence[str]) -> Track:
     """Rows of a frame and a 0 or 1 for each tool. Columns are matched by name where there is a header."""
-    table = read_table(path)
+    table = read_table(path, {plain(tool) for tool in tools})
     columns = [table.find(re.escape(plain(tool))) for tool in tools]
     if table.spaced and "".join(table.header[1:]) == "".join(map(plain, tools)):  # names with spaces
         columns = list(range(1, len(tools) + 1))

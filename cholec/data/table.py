@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import compress, zip_longest
 from pathlib import Path
@@ -58,7 +58,7 @@ def _clock_seconds(cell: str) -> float:
         return np.nan
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, column_names: Collection[str] = ()) -> Table:
     """Title rows and empty rows are dropped; the separator is the one that the last data rows use."""
     lines = read_text(path, MAX_BYTES).splitlines()
     tail = [line for line in lines[-1000:] if re.search(r"\d", line)][-20:]
@@ -82,7 +82,10 @@ def read_table(path: Path) -> Table:
     headers = [
         i
         for i, names in enumerate(top)
-        if sum(map(bool, names)) > 1 and any(map(POSITION_HEADER.fullmatch, names)) and not any(map(str.isdigit, names))
+        if len(names) > 1
+        and any(name in column_names or POSITION_HEADER.fullmatch(name) for name in names)
+        and not any(map(str.isdigit, names))
+        and (sum(map(bool, names)) > 1 or not names[0])
     ]
     first_number = next((i for i, line in enumerate(lines[: len(top)]) if _NUMBER_FIRST.match(line)), len(lines))
     headers = [i for i in headers if i < first_number] or headers[:1]

@@ -1,6 +1,7 @@
 """Sampling a video file by time."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -53,17 +54,20 @@ class VideoFile:
         where = _name(source)
         with _open(source) as (container, stream):
             packets = (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
-            stamps = [packet.dts if packet.pts is None else packet.pts for packet in packets]
+            in_order = container.format.name == "avi"  # it has no presentation times, but a slot for each frame
+            stamps = [packet.dts if in_order or packet.pts is None else packet.pts for packet in packets]
             tick = float(stream.time_base or 0)
-            if None in stamps or container.format.name == "avi":  # no presentation times: the rate is constant
+            if None in stamps:
                 times = np.arange(len(stamps)) / float(stream.guessed_rate or 1)
             else:
                 times = np.sort(np.array(stamps)) * tick
-            declared = (stream.duration or 0) * tick
+            declared = (stream.frames if in_order else stream.duration or 0) * tick
+            if tag := re.fullmatch(r"(\d+):(\d+):(\d+)\.\d+", stream.metadata.get("DURATION", "")):  # Matroska's
+                declared = np.dot(list(map(int, tag.groups())), [3600, 60, 1]) - times[:1].sum()
         if len(times) < 2 or times[-1] == times[0]:
             raise InputError(f"{where}: has fewer than two frames.")
         video = cls(source, times)
-        if declared > video.seconds + 1.5:
+        if declared > video.seconds + 1.5 + 1 / video.fps:
             raise InputError(f"{where}: truncated; it holds {video.seconds:.0f} of {declared:.0f} seconds.")
         if video.seconds > MAX_SECONDS:
             raise InputError(f"{where}: longer than the limit of {MAX_SECONDS // 3600} hours.")
@@ -79,7 +83,8 @@ class VideoFile:
 
     @property
     def seconds(self) -> float:
-        return len(self.times) / self.fps
+        """Up to half a frame past the last one, as far as that frame is the nearest."""
+        return float(self.times[-1] - self.times[0]) + 0.5 / self.fps
 
     def frame_numbers(self, seconds: np.ndarray) -> np.ndarray:
         """The frame on screen at each time, counting on past the end at the mean rate."""

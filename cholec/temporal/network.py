@@ -86,8 +86,13 @@ class PhaseModels(Settings):
         if not isinstance(changes, dict):
             raise InputError(f"{where}: expected settings, such as {{context: clip}}.")
         inherited = baseline.training.model_dump() if "architecture" in changes else baseline.flat()
+        nested = {
+            key: inherited[key] | value
+            for key, value in changes.items()
+            if isinstance(value, dict) and isinstance(inherited.get(key), dict)
+        }
         return cls(
             baseline=baseline,
-            transition=Network.from_section(inherited | changes, where, ("context",)),
+            transition=Network.from_section(inherited | changes | nested, where, ("context",)),
             context=_Context.parse({"context": changes.get("context", "full")}, where).context,
         )

@@ -9,13 +9,15 @@ from torch import Tensor, nn
 from cholec.settings import DropRate
 from cholec.temporal.base import Architecture, PhaseModel, State, dropout_mask
 
+_CUDNN_STEPS = 32_768  # it refuses a sequence of 65,536
+
 
 class _Recurrent(Architecture):
     cell: ClassVar[type[nn.RNN | nn.GRU | nn.LSTM]]
     hidden: int = Field(64, ge=1, le=4096)
     layers: int = Field(1, ge=1, le=8)
     dropout: DropRate = 0
-    sequence_length: int = Field(100, ge=1, le=100_000, description="The training window, in samples.")
+    sequence_length: int = Field(100, ge=1, le=_CUDNN_STEPS, description="The training window, in samples.")
     carry_state: bool = Field(True, description="Else each window starts from nothing, in training and inference.")
 
     def build(self, inputs: int, classes: int) -> PhaseModel:
@@ -57,7 +59,7 @@ class _Model(PhaseModel):
         position, hidden = state.get(self, (0, None))
         length, outputs = self.settings.sequence_length, []
         while len(features):
-            count = len(features) if self.settings.carry_state else length - position
+            count = _CUDNN_STEPS if self.settings.carry_state else length - position
             output, hidden = self.cell(features[:count], hidden if position or self.settings.carry_state else None)
             outputs.append(output)
             features, position = features[count:], (position + len(output)) % length

@@ -22,7 +22,7 @@ class TransSVNet(Architecture):
     positions: bool = Field(False, description="Published: the window is order-blind.")
     output_layer: bool = Field(False, description="Published: a norm comes last, and caps the confidence.")
     tecno: TeCNO = TeCNO()
-    tecno_training: Training = Training(class_weights="median_frequency")
+    tecno_training: Training = Training()
 
     def build(self, inputs: int, classes: int) -> PhaseModel:
         return _Head(self, inputs, classes)

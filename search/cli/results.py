@@ -47,7 +47,7 @@ def test_view(result: Document) -> View:
             "The input is annotated tool signals, not pictures, so these scores cannot be set beside a paper's."
         )
     view.append(f"Predictions are in {result['predictions']}.")
-    view.append(f"This search has now scored its test videos {result['uses']} time(s).")
+    view.append(f"This search has now used its test videos {result['uses']} time(s).")
     return view + ([] if result["logged_to_mlflow"] else [_NOT_LOGGED])
 
 

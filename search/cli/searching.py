@@ -23,7 +23,7 @@ from search.cli.terminal import (
     show,
     working,
 )
-from search.tables import Table, confirmation_table, leaderboard_table, percent, video_list
+from search.tables import Table, confirmation_table, leaderboard_table, percent, use_line, video_list
 
 _LOG_SECONDS = 5  # between lines of progress, where stderr is not a terminal
 
@@ -65,10 +65,8 @@ def status_view(status: Document, rows: int = 10) -> View:
     if status.get("mlflow_behind"):
         view.append(f"MLflow is behind ({status['mlflow_behind']}). The same search command catches it up.")
     if "tests" in status:
-        uses = "; ".join(
-            f"trial {use['trial']}{' refit' * use['refit']}: {percent(use['accuracy'])}%" for use in status["tests"]
-        )
-        view.append(f"Test videos scored {len(status['tests'])} time(s){': ' + uses if uses else ''}.")
+        view.append(f"Test videos used {len(status['tests'])} time(s).")
+        view += [f"  {use_line(use)}" for use in status["tests"]]
     return view
 
 

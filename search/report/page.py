@@ -26,7 +26,7 @@ from search.report import figures
 from search.status import finished_trials, search_status
 from search.study import importances, ranked, read_records
 from search.tracking import Runs, recipe_params
-from search.workspace import Location, Workspace
+from search.workspace import Location
 
 
 def _search_figures(search: Search, records: list[Record]) -> dict[str, str | None]:
@@ -73,7 +73,12 @@ def _as_yaml(tree: object) -> str:
 
 def write_report(name: str, out: str | Path, *, workspace: Location = None, trial: int | None = None) -> dict[str, Any]:
     """Write one self-contained HTML page about the search and its winner, or `trial`, and log it to the parent run."""
-    search = Search.open(Workspace.open(workspace), name)
+    with Search.reading(workspace, name) as search:
+        return _write(search, Path(out), trial)
+
+
+def _write(search: Search, out: Path, trial: int | None) -> dict[str, Any]:
+    name = search.plan.name
     plan, finalist, status = search.plan, pick(search, trial), search_status(name, workspace=search.workspace)
     number, result = finalist.record.number, finalist.result
     tests = [use for use in status["tests"] if use["trial"] == number and use["accuracy"] is not None]
@@ -98,7 +103,7 @@ def write_report(name: str, out: str | Path, *, workspace: Location = None, tria
         command=shlex.join(command),
         date=lambda seconds: time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds)),
     )
-    write_text(Path(out), html)
+    write_text(out, html)
     logged = False
     with suppress(MlflowException):
         runs = Runs(search)

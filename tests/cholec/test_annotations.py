@@ -4,6 +4,7 @@ import pytest
 from cholec.data import table
 from cholec.data.alignment import align
 from cholec.data.annotations import count_from_zero, read_phases, read_tools, tool_signals
+from cholec.data.inputs import open_tools
 from cholec.data.procedure import CHOLEC80_PHASES as PHASES
 from cholec.data.procedure import CHOLEC80_TOOLS as TOOLS
 from cholec.data.procedure import Procedure
@@ -29,7 +30,7 @@ def segments(header, cuts):
 def read(tmp_path, content, **about):
     (file := tmp_path / "video01-phase.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
     (track,) = count_from_zero([read_phases(file, PHASES).merged()], Procedure(**about))
-    return align(track, None, None, about.get("fps")).labels(1)[0].tolist()
+    return align(track, None, None, 25).labels(1)[0].tolist()
 
 
 FORMS = {
@@ -61,6 +62,8 @@ FORMS = {
     "swapped columns": "".join("\t".join(line.split("\t")[::-1]) + "\n" for line in rows().splitlines()),
     "index column": ",Frame,Phase\n"
     + "".join(f"{i},{line}\n" for i, line in enumerate(rows(",", None, step=25).split())),
+    "ids beside names": "frame,phase_id,phase_name\n" + rows(",", None, [f"3,{name}" for name in PHASES]),
+    "a step column": "Frame,Step,Phase\n" + rows(",", None, [f"3,{phase}" for phase in range(7)]),
     "seconds": "Time (s),Phase\n" + "".join(f"{t},{PHASES[phase]}\n" for t, phase in enumerate(SECONDS)),
     "segments": segments("Start,End,Phase", [(0, 4), (4, 34), (34, 39), (39, 70)]).replace(
         "Start,End", "Start (s),End (s)"
@@ -113,6 +116,8 @@ def test_ids_that_could_count_from_either_name_the_setting(tmp_path):
             "Frame\tPhase\n0\tPreparation\n100\tCalotTriangleDissection\n900\tClippingCutting\n",
             "only where phases start",
         ),
+        ("Frame,Phase\n0,Preparation\n99,ClippingCutting\n900,Preparation\n950,Preparation", "only where phases start"),
+        ("Time (ms),Phase\n0,Preparation\n1000,Preparation", "in seconds"),
         ("Start time,End time,Phase\n0,9,Preparation\n5,20,ClippingCutting\n", "line 2: .*overlaps"),
         ("0,9,Preparation\n9,20,ClippingCutting\n", "need a header"),
         ('Frame,Phase\n0,"Preparation\n1,Preparation\n', "quote"),
@@ -130,13 +135,32 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         read_phases(file, PHASES)
 
 
-def test_tools_match_by_name_and_the_last_sample_is_masked(tmp_path):
+def test_a_row_for_each_second_is_not_taken_for_frames(tmp_path):
+    (file := tmp_path / "a.txt").write_text("".join(f"{second}\tPreparation\n" for second in range(2100)))
+    with pytest.raises(InputError, match="frames or seconds"):
+        align(read_phases(file, PHASES), None, None, None)
+
+
+def test_predicting_reads_the_tool_rows_that_training_did_and_asks_about_other_rates(tmp_path):
+    present = np.random.default_rng(0).integers(2, size=(300, 1))
+    lines = [f"{round(second * 29.97)},{bit}\n" for second, (bit,) in enumerate(present)]
+    (file := tmp_path / "a.txt").write_text("".join(lines))
+    assert open_tools(file, ["Hook"], 1, None, 29.97).items[:300].tolist() == present.tolist()
+    with pytest.raises(InputError, match="--fps"):
+        open_tools(file, ["Hook"], 1, None, 25)
+    file.write_text("".join(lines[:20] + lines[200:]))
+    with pytest.raises(InputError, match="missing after 20 s"):
+        open_tools(file, ["Hook"], 1, None, 29.97)
+
+
+@pytest.mark.parametrize("first_header", ["frame", "Index", ""])
+def test_tools_match_by_name_and_the_last_sample_is_masked(tmp_path, first_header):
     present = np.random.default_rng(0).integers(2, size=(len(SECONDS) - 1, 7))
-    lines = [["frame", *map(str.upper, TOOLS[::-1])], *([25 * t, *row[::-1]] for t, row in enumerate(present))]
+    lines = [[first_header, *map(str.upper, TOOLS[::-1])], *([25 * t, *row[::-1]] for t, row in enumerate(present))]
     (tools := tmp_path / "tools.csv").write_text("\n".join(";".join(map(str, line)) for line in lines))
     (phases := tmp_path / "phases.txt").write_text("\n".join(rows().splitlines()[:-24]))
     labels = align(read_phases(phases, PHASES), read_tools(tools, TOOLS), None, None).labels(1)[1]
     assert labels.tolist() == [*present.tolist(), [-1] * 7]
     assert tool_signals(labels).tolist() == [*present.tolist(), present[-1].tolist()]
     with pytest.raises(InputError, match="no column for the tool 'Stapler'"):
-        read_tools(tools, ["Stapler"])
+        read_tools(tools, ["Hook", "Stapler"])

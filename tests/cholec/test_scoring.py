@@ -58,6 +58,11 @@ def test_predictions_in_any_form_score_alike(scored, form):
     assert scored(FORMS[form])["accuracy"] == 1
 
 
+def test_a_file_that_holds_the_truth_too_is_scored_on_its_predictions(scored):
+    content = "frame,label,prediction\n" + rows(",", None, [f"{name},0" for name in PHASES])
+    assert scored(content)["accuracy"] == pytest.approx(4 / 70)
+
+
 def test_partial_predictions_and_other_rates_are_refused_with_the_cause(scored):
     lines = rows(step=25).splitlines()
     for part in (lines[:40], lines[:1] + lines[20:], lines[:20] + lines[30:]):
@@ -73,9 +78,13 @@ def test_partial_predictions_and_other_rates_are_refused_with_the_cause(scored):
 def test_relaxed_boundaries_last_ten_seconds_at_any_row_rate(scored, step):
     late = [0] * 16 + SECONDS[16:]  # 12 s late into phase 1
     content = "".join(f"{frame}\t{late[frame // 25]}\n" for frame in range(0, 25 * 70, step))
+    if step == 1:  # 1,750 rows could as well be seconds
+        assert scored(content)["transition_delay_seconds"] is None
+        with pytest.raises(InputError, match="--truth-fps"):
+            scored(content, protocol="relaxed")
     assert scored(content)["accuracy"] == pytest.approx(58 / 70)
-    assert scored(content, protocol="relaxed")["accuracy"] == pytest.approx(68 / 70)
-    assert scored(content)["transition_delay_seconds"] == pytest.approx(12 / 3)
+    assert scored(content, protocol="relaxed", truth_fps=25)["accuracy"] == pytest.approx(68 / 70)
+    assert scored(content, truth_fps=25)["transition_delay_seconds"] == pytest.approx(12 / 3)
 
 
 def test_two_folders_are_compared_video_by_video(tmp_path):

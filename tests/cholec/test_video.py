@@ -71,11 +71,17 @@ def test_labels_stay_aligned_to_the_end_of_two_hours_at_29_97(tmp_path):
     assert align(read_phases(labels, "ab"), None, video, None).labels(1)[0].tolist() == [0] * 7195 + [1] * 5
 
 
-def test_a_truncated_video_is_named(tmp_path):
-    file = write_counter(tmp_path / "a.mp4", range(1000), Fraction(1, 25), movflags="faststart")
-    file.write_bytes(file.read_bytes()[:-8000])
-    with pytest.raises(InputError, match=r"a\.mp4: truncated"):
+@pytest.mark.parametrize(("name", "options"), [("a.mp4", {"movflags": "faststart"}), ("a.mkv", {}), ("a.avi", {})])
+def test_a_truncated_video_is_named(tmp_path, name, options):
+    file = write_counter(tmp_path / name, range(1000), Fraction(1, 25), **options)
+    file.write_bytes(file.read_bytes()[: file.stat().st_size * 6 // 10])
+    with pytest.raises(InputError, match=f"{name}: truncated"):
         VideoFile.scan(file)
+
+
+def test_an_avi_that_dropped_frames_keeps_its_times(tmp_path):
+    file = write_counter(tmp_path / "a.avi", [tick for tick in range(400) if tick % 5 != 3], Fraction(1, 25), "mpeg4")
+    assert shown(VideoFile.scan(file).pictures(1)) == list(range(0, 320, 20))
 
 
 def test_a_playlist_in_place_of_a_video_opens_no_other_file(tmp_path):

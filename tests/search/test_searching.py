@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 import search
+from search.errors import SearchError
 from search.plan import Search
 from search.study import read_records
 from search.tables import STRATEGIES
@@ -157,6 +158,7 @@ def test_a_trial_with_its_backbone_runs_again_from_mlflow_to_the_same_result(sea
 
 def test_confirmation_picks_the_winner_until_the_search_is_extended(searched, capsys):
     before = stores.cache_entries(searched)
+    search.promote("first", "m", workspace=searched)  # the confirmed winner must be able to take its place
     confirmation = cholec("confirm", "first", "--top", 2, "--seeds", 2, workspace=searched)
     assert all(entry.startswith("network") for entry in stores.cache_entries(searched).keys() - before.keys())
     winner, second = confirmation["finalists"]
@@ -215,6 +217,8 @@ def test_a_refit_retrains_every_stage_for_the_chosen_epochs(searched):
 
 def test_pruning_keeps_the_finalists_and_damage_is_recomputed(searched):
     before = stores.cache_entries(searched)
+    with Search.reading(searched, "first"), pytest.raises(SearchError, match="reading the cache"):
+        search.cache_usage(workspace=searched, prune=True)
     assert search.cache_usage(workspace=searched, prune=True)["freed_bytes"] > 0
     pruned = stores.cache_entries(searched)
     first = search.promote("first", "m", workspace=searched)
