@@ -120,3 +120,8 @@ def use_line(use: dict[str, Any]) -> str:
     return f"trial {use['trial']} {use['purpose']}" + (
         "" if use["accuracy"] is None else f": {percent(use['accuracy'])}%"
     )
+
+
+def gain_text(difference: dict[str, float | None]) -> str:
+    interval = "one video gives no interval" if difference["low"] is None else "95% paired bootstrap interval"
+    return f"{points(difference)} points ({interval})"

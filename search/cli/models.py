@@ -9,7 +9,7 @@ import search as api
 from cholec.errors import InputError
 from search.cli.results import CHOSEN
 from search.cli.terminal import Document, JsonOption, SearchName, TrialOption, View, WorkspaceOption, show, working
-from search.tables import Table, percent, points
+from search.tables import Table, gain_text, percent
 
 AliasOption = Annotated[str, Option(help="The alias to move.")]
 
@@ -47,9 +47,7 @@ def _models_view(listing: Document) -> View:
     header = ["Version", "Aliases", "Validation %", "Data", "Search", "Trial", "Architecture", "Input"]
     view: View = [Table(name, header, list(map(cells, versions))) for name, versions in listing["models"].items()]
     if "difference" in listing:
-        view.append(
-            f"The first minus the second: {points(listing['difference'])} points (95% paired bootstrap interval)."
-        )
+        view.append(f"The first minus the second: {gain_text(listing['difference'])}.")
     return view or ["No model is registered yet. See `cholec promote`."]
 
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import search as api
 from search.cli.terminal import Document, JsonOption, SearchName, TrialOption, View, WorkspaceOption, show, working
-from search.tables import Table, paper_tables, percent, points, video_list
+from search.tables import Table, gain_text, paper_tables, percent, video_list
 
 CHOSEN = {"search": "the search's best", "confirmation": "the confirmed winner", "user": "your choice"}
 _METRICS = ("jaccard", "precision", "recall", "f1")
@@ -35,7 +35,7 @@ def test_view(result: Document) -> View:
         f"Trial {result['trial']} ({CHOSEN[result['chosen_by']]}{refit}), on the test videos.",
         *paper_tables(result["evaluation"], result["phases"]),
         _summary_table(result["scores"], "The kept cascade"),
-        f"Cascade minus baseline: {points(result['gain'])} points (95% paired bootstrap interval).",
+        f"Cascade minus baseline: {gain_text(result['gain'])}.",
     ]
     if tools := result["tools"]:
         view.append(
@@ -95,9 +95,7 @@ def _score_view(scores: Document) -> View:
     ]
     if "against" in scores:
         other = percent(scores["against"]["accuracy"])
-        view.append(
-            f"Against the other's {other}%: {points(scores['difference'])} points (95% paired bootstrap interval)."
-        )
+        view.append(f"Against the other's {other}%: {gain_text(scores['difference'])}.")
     return view
 
 
