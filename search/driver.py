@@ -75,9 +75,8 @@ class _Driver:
             share = self._resources.share(domain.level)
             self._progress.stage = "backbones" if domain.level == "backbone" else "phase models"
             run_level(self.search, schedule, share)
-        records = list(study.records())
-        if not any(record.state == "complete" for record in records):
-            causes = "\n".join(dict.fromkeys(filter(None, (record.outcome.error for record in records))))
+        if not any(record.state == "complete" for record in study.records()):
+            causes = "\n".join(dict.fromkeys(filter(None, (record.outcome.error for record in study.records()))))
             raise SearchError(f"No {domain.level} trial completed.\n{causes}")
         return study
 

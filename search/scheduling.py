@@ -1,5 +1,6 @@
 """One level of a search on Ray Tune: Optuna proposes, Tune places and runs, ASHA stops."""
 
+import gc
 import logging
 import os
 import shutil
@@ -26,6 +27,7 @@ from search.study import Study
 
 _MAX_ATTEMPTS = 3  # a trial that keeps losing its worker is taken to be what kills it
 _FAILURES_TO_GIVE_UP = 5
+_TRIALS_PER_RUN = 250  # Tune keeps some 40 kB for each trial until its run ends
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -200,7 +202,7 @@ def run_level(search: Search, schedule: Schedule, share: Share) -> None:
     logging.getLogger("ray.air").setLevel(logging.CRITICAL)
     scratch = search.folder / "tune"
     try:
-        while schedule.has_work:  # again, if a worker was lost after the last trial had been handed out
+        while schedule.has_work:  # also if a worker was lost after the last trial had been handed out
             with patch.dict(os.environ, _TUNE_SETTINGS), warnings.catch_warnings(action="ignore"):
                 tune.run(
                     worker.trial,
@@ -208,7 +210,7 @@ def run_level(search: Search, schedule: Schedule, share: Share) -> None:
                     search_alg=_Proposer(schedule, share.slots),
                     scheduler=_Referee(schedule),
                     stop=_Halt(schedule),
-                    num_samples=-1,
+                    num_samples=_TRIALS_PER_RUN,
                     resources_per_trial={"cpu": share.cpus, "gpu": share.gpus},
                     reuse_actors=True,
                     storage_path=str(scratch),
@@ -216,6 +218,7 @@ def run_level(search: Search, schedule: Schedule, share: Share) -> None:
                     raise_on_failed_trial=False,
                     verbose=0,
                 )
+            gc.collect()
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     if schedule.halt:
