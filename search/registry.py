@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mlflow.artifacts import download_artifacts
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
@@ -146,8 +145,8 @@ def load_model(model: str, *, workspace: Location = None, device: str | None = N
     if "format" not in version.tags:
         raise InputError(f"{model} was not registered by `cholec promote`.")
     with tempfile.TemporaryDirectory() as scratch:
-        stores = {"tracking_uri": registry.uri, "registry_uri": registry.uri}
-        folder = Path(download_artifacts(f"models:/{name}/{version.version}", dst_path=scratch, **stores))
+        place = version.source.rpartition("/")[2]  # in its trial's run
+        folder = Path(registry.client.download_artifacts(str(version.run_id), place, scratch))
         sys.path.append(code := str(folder / "code"))  # a user's own architecture, where its package is not installed
         try:
             return Recognizer.load(folder / "artifacts" / "recognizer", device)

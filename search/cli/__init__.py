@@ -37,7 +37,7 @@ for _command in (
     system.cache,
     system.doctor,
 ):
-    app.command()(_command)
+    app.command(short_help=_command.__doc__)(_command)
 
 _USER_FAULTS = (errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.EROFS, errno.ENAMETOOLONG)
 

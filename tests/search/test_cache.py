@@ -14,6 +14,7 @@ from search.records import Recipe, Source
 from search.stages import Stages
 from search.trial import run_trial
 from search.workspace import Workspace
+from tests.spaces import TINY_BACKBONE
 
 
 def write(folder):
@@ -61,6 +62,15 @@ def test_damage_is_detected_and_recomputed(tmp_path, damage):
     damage(path)
     assert cache.produce("network", "key", write).notes == {"note": 1}
     assert cache.computed["network"] == 2
+
+
+def test_helpers_extract_only_the_videos_that_nobody_is_at_work_on(prepared):
+    home, videos = Workspace(prepared), ["video01", "video02", "video03"]
+    stages = Stages(Cache(home.cache), home.weights, load_dataset(home, "data"), Split(train=videos, val=[]), 0)
+    features = stages.features(Source(settings=Backbone(**TINY_BACKBONE)))
+    with stages.cache.lock("features", features.key("video02")), ThreadPoolExecutor(1) as helper:
+        helper.submit(features.share_work, videos).result(timeout=60)
+    assert [bool(stages.cache.get("features", features.key(video))) for video in videos] == [True, False, True]
 
 
 def recipe(**section):

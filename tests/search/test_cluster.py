@@ -50,7 +50,7 @@ def test_backbones_take_four_gpus_at_once_and_phase_models_are_packed(prepared, 
     assert (status["backbone_trials"]["complete"], status["trials"]["complete"]) == (4, 8)
     for name, each in (("backbones", 1), ("models", 2)):
         assert Counter(file.read_text() for file in (tmp_path / name).iterdir()) == dict.fromkeys("0123", each)
-    assert status["idle_gpu_seconds"] >= 0
+    assert status["idle_gpu_seconds"] > 0  # at least while workers start
     assert sum(entry.startswith("features/") for entry in stores.cache_entries(prepared)) == 4 * 5
 
 
