@@ -3,6 +3,7 @@
 set -euo pipefail
 : "${POSTGRES_URL:?}" "${MLFLOW_AUTH_ADMIN_PASSWORD:?}" "${MLFLOW_FLASK_SERVER_SECRET_KEY:?}"
 export MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false
+export MLFLOW_ENABLE_AI_GATEWAY=false
 # In the environment, not on the command line, where every user of the machine could read the password.
 export MLFLOW_BACKEND_STORE_URI=$POSTGRES_URL/mlflow
 MLFLOW_AUTH_CONFIG_PATH=$(mktemp)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
 from search.errors import SearchError
 from search.sqlite import database_url
@@ -38,6 +39,8 @@ def check_store(workspace: Workspace) -> None:
 
 def client_for(workspace: Workspace) -> MlflowClient:
     uri = tracking_uri(workspace)
+    # MLflow remembers artifact folders by run id alone, and a moved or copied workspace has the same ids.
+    _artifact_repos_cache.clear()
     return MlflowClient(uri, uri)
 
 

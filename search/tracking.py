@@ -68,6 +68,14 @@ def _result_metrics(record: Record) -> dict[str, float]:
     return metrics
 
 
+def _run_name(record: Record) -> str:
+    """With its outcome, since MLflow's list of runs shows no metric until asked to."""
+    kind = "backbone" if record.level == "backbone" else "trial"
+    outcome = record.state if record.objective is None else f"{record.objective:.1%}"
+    name = f"{kind} {record.number} {record.group}{' (reference)' if record.reference else ''}"
+    return name if record.state == "running" else f"{name}: {outcome}"
+
+
 class Runs:
     """A search's runs. Every write may be repeated, so after any failure a new object can simply carry on."""
 
@@ -121,7 +129,7 @@ class Runs:
             "data": plan.data.name + (" (generated)" if plan.data.procedure.generated else ""),
             "data_fingerprint": plan.fingerprint,
             "mlflow.source.name": "cholec search",
-            "mlflow.user": os.environ.get("USER", "unknown"),
+            "mlflow.user": os.environ.get("USER", "cholec"),
         }
         return self.client.create_run(self.experiment, int(started * 1000), shared | tags, name).info.run_id
 
@@ -166,10 +174,8 @@ class Runs:
         if key in self.finished:
             return self.ids[key]
         if key not in self.ids:
-            kind = "backbone" if record.level == "backbone" else "trial"
-            name = f"{kind} {record.number} {record.group}{' (reference)' if record.reference else ''}"
             tags = {"level": record.level, "trial": str(record.number), "state": "running"}
-            self.ids[key] = self._create(name, record.started, tags | {"mlflow.parentRunId": self.parent})
+            self.ids[key] = self._create(_run_name(record), record.started, tags | {"mlflow.parentRunId": self.parent})
         elif key not in self._epochs_logged:
             self.client.update_run(self.ids[key], "RUNNING")
         run, logged = self.ids[key], self._epochs_logged.get(key)
@@ -184,6 +190,7 @@ class Runs:
             self.client.log_batch(run, points)
         params = recipe_params(record.recipe) | {"seed": plan.seed} if record.recipe and logged is None else {}
         told = {"code_version": record.code_version, "device": outcome.device, "error": outcome.error}
+        told["mlflow.runName"] = _run_name(record)
         told |= {"state": record.state, "computed": ", ".join(f"{n} {kind}" for kind, n in outcome.computed.items())}
         if params or record.finished:
             tags = {name: value for name, value in told.items() if value}

@@ -51,8 +51,6 @@ class Workspace:
         workspace = cls(
             Path(location or os.environ.get("CHOLEC_WORKSPACE") or "cholec-workspace").expanduser().resolve()
         )
-        if re.search("%[0-9a-fA-F]{2}", str(workspace.root)):
-            raise InputError(f"{workspace.root}: MLflow cannot read files under a path with a %-escape. Rename it.")
         if workspace.root.is_file():
             raise InputError(f"{workspace.root}: a workspace is a folder, and this is a file.")
         marker, here = workspace.root / "workspace.json", {"format": FORMAT, "artifacts": workspace.artifacts_uri}

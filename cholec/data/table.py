@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import compress, zip_longest
+from itertools import compress, repeat, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -64,8 +64,10 @@ def read_table(path: Path, column_names: Collection[str] = ()) -> Table:
     tail = [line for line in lines[-1000:] if re.search(r"\d", line)][-20:]
     separator = next((mark for mark in "\t;,|" if 2 * sum(mark in line for line in tail) > len(tail)), " ")
     filler = separator + " \t\"'"
-    kept = [bool(line.strip(filler)) for line in lines]
-    numbers, lines = np.flatnonzero(kept) + 1, list(compress(lines, kept))
+    kept = np.fromiter(map(bool, map(str.strip, lines, repeat(filler))), bool, len(lines))
+    numbers = np.flatnonzero(kept) + 1
+    if not kept.all():
+        lines = list(compress(lines, kept))
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
 

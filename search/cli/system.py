@@ -23,8 +23,8 @@ def ui(port: int = 5000, workspace: WorkspaceOption = None, as_json: JsonOption 
 
     command, environment = server_command(Workspace.open(workspace), port)
     show(
-        {"url": f"http://127.0.0.1:{port}"},
-        lambda it: [f"Starting MLflow's UI at {it['url']}. Ctrl-C stops it."],
+        {"url": f"http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning"},
+        lambda it: [f"Starting MLflow's UI at {it['url']} (Ctrl-C stops it)."],
         as_json,
     )
     sys.stdout.flush()

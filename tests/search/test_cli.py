@@ -64,7 +64,7 @@ def test_a_dataset_without_tools_or_pictures_gets_a_clear_message(generated, tmp
         with pytest.raises(search.InputError, match="has no tool labels"):
             search.run_search(TOOLS | {"backbone": backbone}, "pictures", "s", workspace=tmp_path)
     shutil.rmtree(folder / "videos")
-    search.prepare(folder, "labels", workspace=tmp_path)
+    search.prepare(folder, "labels", workspace=tmp_path, fps=5)
     with pytest.raises(search.InputError, match="has no pictures"):
         search.run_search(TOOLS | {"backbone": TINY_BACKBONE}, "labels", "s", workspace=tmp_path)
 
