@@ -80,4 +80,4 @@ def _searched(once, _prepared):
 @pytest.fixture
 def searched(_searched, tmp_path):
     """The same after the search `first`: 30 phase models on 2 trained backbones."""
-    return shutil.copytree(_searched, tmp_path / "work space é%41")
+    return shutil.copytree(_searched, tmp_path / "work space é 50%")
