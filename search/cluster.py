@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import ray
+from joblib import cpu_count
 from ray._private import ray_constants
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -75,7 +76,7 @@ def _start_local(stack: ExitStack, gpus: int | None, cpus: int | None) -> None:
     with patch.dict(os.environ, HOME=make_private_home(private)):
         ray.init(
             address="local",
-            num_cpus=cpus or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None),
+            num_cpus=cpus or cpu_count(),  # within this process's affinity and its container's quota
             num_gpus=0 if gpus == 0 else None,
             include_dashboard=False,
             runtime_env={"env_vars": {"HOME": home}},

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from joblib import cpu_count
+
 from cholec.errors import InputError
 from search.workspace import Location, Workspace, file_system
 
@@ -20,7 +22,7 @@ def _devices(home: Workspace) -> str:
     cards = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
     described = [f"{card.name} {card.total_memory / 2**30:.0f} GB" for card in cards]
     precision = native_precision(torch.device("cuda" if cards else "cpu"))
-    return f"{', '.join(described) or 'no GPU'}; {os.cpu_count()} cores; backbones run in {precision}"
+    return f"{', '.join(described) or 'no GPU'}; {cpu_count()} cores; backbones run in {precision}"
 
 
 def _disk(home: Workspace) -> str:

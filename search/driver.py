@@ -19,11 +19,12 @@ from search.plan import Search
 from search.planning import check_unchanged, new_search, untrained_sources
 from search.progress import OnStatus, Progress
 from search.records import Source
-from search.scheduling import DISK_FULL, Observer, Schedule, run_level
+from search.scheduling import DISK_FULL, Observer, Schedule
 from search.space import MAX_TRIALS, Budget, Space, read_space
 from search.status import search_status, sole_driver
 from search.store import check_store
 from search.study import Domain, Study, open_storage
+from search.tuning import run_level
 from search.workspace import Location, Workspace
 
 _BACKBONE_TIME_SHARE = 0.7  # of a time limit, after which no backbone trial starts

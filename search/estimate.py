@@ -1,7 +1,6 @@
 """A dry run: the space and data are checked, a few steps are timed here, and the rest is arithmetic."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 import optuna
 import torch
+from joblib import cpu_count
 
 from cholec.backbones.features import Extractor
 from cholec.backbones.memory import piece_size
@@ -125,7 +125,7 @@ def dry_run(
     parsed, search = Space.parse(tree), new_search(Workspace.open(workspace), "dry-run", tree, data, 0, None)
     timer, trials = _Timer(search), trials or parsed.phase_budget.trials
     found = torch.cuda.device_count() if gpus is None else min(gpus, torch.cuda.device_count())
-    resources = Resources([(cpus or os.cpu_count() or 1, found)])
+    resources = Resources([(cpus or cpu_count(), found)])
     if parsed.trains_backbones:
         backbone_trials = backbone_domain(search, parsed)[1]
         settings = list(

@@ -1,23 +1,12 @@
-"""One level of a search on Ray Tune: Optuna proposes, Tune places and runs, ASHA stops."""
+"""One level of a search: which trial runs next, which are stopped early, and which are tried again."""
 
-import gc
-import logging
-import os
-import shutil
 import time
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-from unittest.mock import patch
-
-from ray import tune
-from ray.tune.schedulers import FIFOScheduler
-from ray.tune.search import Searcher
 
 from search import worker
-from search.cluster import Share
 from search.errors import SearchError
 from search.plan import Search
 from search.pruning import Rungs
@@ -27,15 +16,6 @@ from search.study import Study
 
 _MAX_ATTEMPTS = 3  # a trial that keeps losing its worker is taken to be what kills it
 _FAILURES_TO_GIVE_UP = 5
-_TRIALS_PER_RUN = 250  # Tune keeps some 40 kB for each trial until its run ends
-_TUNE_SETTINGS = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # a search resumes from Optuna's storage
-    "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "1000000000",
-    "RAY_AIR_NEW_OUTPUT": "0",
-}
 DISK_FULL = "The disk is full. Free some space (see `cholec cache`), then run the same command to resume."
 
 
@@ -145,81 +125,3 @@ class Schedule:
         except Exception as error:
             self.halt = self.halt or (SearchError(DISK_FULL) if self._search.workspace.nearly_full else error)
             return None
-
-
-class _Proposer(Searcher):
-    def __init__(self, schedule: Schedule, slots: int) -> None:
-        super().__init__()
-        self._schedule, self._slots = schedule, slots
-
-    def suggest(self, trial_id: str) -> Any:
-        while self._schedule.has_work:
-            if self._schedule.running >= self._slots:
-                return None
-            if job := self._schedule.guarded(lambda: self._schedule.start(trial_id)):
-                return {"job": job.model_dump_json()}
-        return Searcher.FINISHED  # lets Tune release idle actors, with their GPUs and locks
-
-    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        self._schedule.guarded(lambda: self._schedule.ended(trial_id))
-
-    def save(self, checkpoint_path: str) -> None:
-        """All state is in Optuna's storage."""
-
-
-class _Referee(FIFOScheduler):
-    def __init__(self, schedule: Schedule) -> None:
-        super().__init__()
-        self._schedule = schedule
-
-    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        report = worker.Report.model_validate_json(result.pop("report"))
-        return (
-            self.CONTINUE if self._schedule.guarded(lambda: self._schedule.hear(trial.trial_id, report)) else self.STOP
-        )
-
-
-class _Halt(tune.Stopper):
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule = schedule
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        """Tune skips the scheduler for a result that says `done`, so a trial's last report is heard here."""
-        if result.get("done") and "report" in result:
-            report = worker.Report.model_validate_json(result.pop("report"))
-            self._schedule.guarded(lambda: self._schedule.hear(trial_id, report))
-        return False
-
-    def stop_all(self) -> bool:
-        return self._schedule.halt is not None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return tune.stopper.NoopStopper, ()  # Tune pickles its settings, for snapshots that we never read
-
-
-def run_level(search: Search, schedule: Schedule, share: Share) -> None:
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    logging.getLogger("ray.air").setLevel(logging.CRITICAL)
-    scratch = search.folder / "tune"
-    try:
-        while schedule.has_work:  # also if a worker was lost after the last trial had been handed out
-            with patch.dict(os.environ, _TUNE_SETTINGS), warnings.catch_warnings(action="ignore"):
-                tune.run(
-                    worker.trial,
-                    name="level",
-                    search_alg=_Proposer(schedule, share.slots),
-                    scheduler=_Referee(schedule),
-                    stop=_Halt(schedule),
-                    num_samples=_TRIALS_PER_RUN,
-                    resources_per_trial={"cpu": share.cpus, "gpu": share.gpus},
-                    reuse_actors=True,
-                    storage_path=str(scratch),
-                    trial_dirname_creator=lambda trial: trial.trial_id,
-                    raise_on_failed_trial=False,
-                    verbose=0,
-                )
-            gc.collect()
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    if schedule.halt:
-        raise schedule.halt

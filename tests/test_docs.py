@@ -46,7 +46,8 @@ def test_examples_run(page, _searched, generated, tmp_path, monkeypatch, capsys)
 
     for command in commands:
         if command[0] in ("search", "confirm"):
-            subprocess.run([CHOLEC, *command], check=True, capture_output=True)
+            short = ["--trials", "2"] if "--time" in command else []
+            subprocess.run([CHOLEC, *command, *short], check=True, capture_output=True)
         else:
             assert in_process(capsys, *command)
     for example in blocks(page, "python"):

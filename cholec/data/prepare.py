@@ -1,6 +1,5 @@
 """Checking a user's folder and importing it."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from joblib import cpu_count
 
 from cholec.data import frames, video
 from cholec.data.alignment import Recording, align
@@ -175,7 +175,7 @@ def prepare(
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder.")
     stop, problems = threading.Event(), _Problems()
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
+    pool = ThreadPoolExecutor(cpu_count())
     try:
         sources = _discover(folder, procedure, problems)
         recordings = _check(sources, root, procedure, pool, problems)
