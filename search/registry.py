@@ -145,7 +145,7 @@ def load_model(model: str, *, workspace: Location = None, device: str | None = N
     if "format" not in version.tags:
         raise InputError(f"{model} was not registered by `cholec promote`.")
     with tempfile.TemporaryDirectory() as scratch:
-        place = version.source.rpartition("/")[2]  # in its trial's run
+        place = str(version.source).rpartition("/")[2]  # in its trial's run
         folder = Path(registry.client.download_artifacts(str(version.run_id), place, scratch))
         sys.path.append(code := str(folder / "code"))  # a user's own architecture, where its package is not installed
         try:
