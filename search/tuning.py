@@ -9,6 +9,7 @@ from typing import Any
 from unittest.mock import patch
 
 from ray import tune
+from ray.tune.execution.tune_controller import TuneController
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
@@ -80,13 +81,25 @@ class _Halt(tune.Stopper):
         return tune.stopper.NoopStopper, ()  # Tune pickles its settings, for snapshots that we never read
 
 
+def _reuse_unless_starting(
+    controller: TuneController, trial: Any, reuse: Any = TuneController._maybe_reuse_cached_actor
+) -> bool:
+    """Tune would kill a starting worker to give its trial a free one, so short trials would never get a second."""
+    starting = controller._trial_to_actor.get(trial) in controller._actor_manager._live_actors_to_ray_actors_resources
+    return not starting and reuse(controller, trial)
+
+
 def run_level(search: Search, schedule: Schedule, share: Share) -> None:
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     logging.getLogger("ray.air").setLevel(logging.CRITICAL)
     scratch = search.folder / "tune"
     try:
         while schedule.has_work:  # also if a worker was lost after the last trial had been handed out
-            with patch.dict(os.environ, _TUNE_SETTINGS), warnings.catch_warnings(action="ignore"):
+            with (
+                patch.dict(os.environ, _TUNE_SETTINGS, TUNE_MAX_PENDING_TRIALS_PG=str(share.slots)),
+                patch.object(TuneController, "_maybe_reuse_cached_actor", _reuse_unless_starting),
+                warnings.catch_warnings(action="ignore"),
+            ):
                 tune.run(
                     worker.trial,
                     name="level",

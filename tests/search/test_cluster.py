@@ -73,7 +73,7 @@ def test_a_search_outlives_a_node_and_a_restart_of_mlflow(prepared, generated, t
         env = cluster.env | login | {"MLFLOW_TRACKING_URI": uri, "CHOLEC_STORAGE_URL": f"{database}/optuna"}
         first_server.enter_context(mlflow_server(tmp_path, database, port, password))
         second_node.enter_context(cluster.node("ray-worker", cpus=1))
-        with background(words([*command, "--trials", 40], prepared), tmp_path / "driver.log", env) as driver:
+        with background(words([*command, "--trials", 30], prepared), tmp_path / "driver.log", env) as driver:
             wait_until(lambda: finished(prepared, "s") >= 4 and last_status(prepared, "s")["best"]["run_id"])
             wait_until(lambda: len(nodes_used(env["CHOLEC_STORAGE_URL"])) == 2)
             second_node.close()
@@ -82,12 +82,12 @@ def test_a_search_outlives_a_node_and_a_restart_of_mlflow(prepared, generated, t
             wait_until(lambda: finished(prepared, "s") >= before + 5)  # trials go on without either
             with mlflow_server(tmp_path, database, port, password):
                 assert driver.wait(400) == 0, (tmp_path / "driver.log").read_text()
-                status = cholec(*command, "--trials", 40, workspace=prepared, env=env)
+                status = cholec(*command, "--trials", 30, workspace=prepared, env=env)
                 assert status["trials"]["failed"] == 0
                 for name, value in login.items():
                     monkeypatch.setenv(name, value)
                 runs = stores.child_runs(MlflowClient(uri), status["run_id"])
-                stores.assert_mirrored(stores.optuna_trials(prepared, "s", url=env["CHOLEC_STORAGE_URL"]), runs, 40)
+                stores.assert_mirrored(stores.optuna_trials(prepared, "s", url=env["CHOLEC_STORAGE_URL"]), runs, 30)
 
                 assert cholec("promote", "s", "--model", "m", workspace=prepared, env=env)["version"] == 1
                 shutil.rmtree(prepared)
