@@ -4,7 +4,7 @@ Each quarter of those videos (by number mod 4) is held out in turn. A pool of ra
 under both objectives, and timed. Random searches of equal time are then replayed from the pool, with the product's own
 pruning of folds, and their winners are scored on the held-out videos.
 
-Usage: python benchmarks/objective.py FOLDER WORKSPACE
+Usage: python -m benchmarks.objective FOLDER WORKSPACE
 """
 
 import sys
@@ -72,7 +72,7 @@ def measure(workspace: str, quarter: int, index: int) -> Candidate:
             candidate.seconds.append(time.process_time() - start)
         features, cascade = runs[0].features, runs[0].cascade
         width = features[unseen[0]].shape[1]
-        baseline = recipe.models.baseline.restore(cascade.baseline.weights(), width, classes, stages.device)
+        baseline = recipe.models.baseline.restore(cascade.members[0].weights(), width, classes, stages.device)
         pairs = [
             recipe.models.transition.restore(own.weights(), width, 2, stages.device) for own in cascade.transitions
         ]

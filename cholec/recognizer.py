@@ -1,8 +1,9 @@
 """The finished model: frames in, phases out, in batch or as a stream."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -14,9 +15,9 @@ from safetensors.torch import load_file, save
 from cholec.backbones.features import Extractor
 from cholec.backbones.images import in_batches
 from cholec.backbones.settings import Input, View
-from cholec.cascade.calibration import confidence
+from cholec.cascade.calibration import confidence, ensemble_logits
 from cholec.cascade.rule import Decoder
-from cholec.cascade.strategies import Evidence, Strategy, pair_picks
+from cholec.cascade.strategies import Evidence, Strategy, pair_pick, pair_picks
 from cholec.data.frames import prepare_frame
 from cholec.data.inputs import Samples, open_features, open_pictures, open_tools
 from cholec.device import Precision, default_device, usable_precision
@@ -29,6 +30,7 @@ from cholec.temporal.network import PhaseModels
 from cholec.temporal.training import infer
 
 _CHUNK = 512  # samples of features at a time, which bounds memory on any length of video
+_BACKLOG = 32  # samples by which a transition model that is not consulted may fall behind
 
 
 class Description(Settings):
@@ -47,8 +49,12 @@ class Description(Settings):
     strategy: Strategy
 
 
+def member_names(count: int) -> list[str]:
+    return ["baseline", *(f"companion.{number}" for number in range(count - 1))]
+
+
 class Recognizer:
-    """`weights` holds tensors under `encoder.`, `baseline.` and `transition.<pair>.`."""
+    """`weights` holds tensors under `encoder.`, `baseline.`, `companion.<number>.` and `transition.<pair>.`."""
 
     def __init__(self, description: Description, weights: dict[str, torch.Tensor], device: str | None = None) -> None:
         self.description, self.weights = description, weights
@@ -58,7 +64,10 @@ class Recognizer:
             precision = usable_precision(description.precision, self.device)
             self.extractor = Extractor(description.view, under("encoder.", weights), self.device, precision)
         models, width, classes = description.models, description.width, len(description.phases)
-        self.baseline = models.baseline.restore(under("baseline.", weights), width, classes, self.device)
+        self.members = [
+            network.restore(under(f"{name}.", weights), width, classes, self.device)
+            for name, network in zip(member_names(len(models.members)), models.members, strict=True)
+        ]
         self.transitions = [
             models.transition.restore(own, width, 2, self.device)
             if (own := under(f"transition.{i}.", weights))
@@ -101,7 +110,7 @@ class Recognizer:
 
     def evidence(self, features: np.ndarray, truth: np.ndarray) -> Evidence:
         """What every network says about a whole video's (T, width) features."""
-        logits = infer(self.baseline, features)
+        logits = ensemble_logits([infer(model, features) for model in self.members])
         picks = pair_picks(logits, [infer(model, features) if model else None for model in self.transitions])
         return Evidence(truth, logits, picks, self.description.temperature)
 
@@ -128,12 +137,24 @@ class Step:
     decided_by: str
 
 
+class _Picks:
+    """The transition models' (B, K-1) phases, of which a column is computed when the rule first reads it."""
+
+    def __init__(self, shape: tuple[int, int], column: Callable[[int], np.ndarray]) -> None:
+        self.shape, self._column = shape, cache(column)
+
+    def __getitem__(self, place: tuple[int, int]) -> int:
+        return self._column(int(place[1]))[place[0]]
+
+
 class Stream:
     """Takes samples at the model's `sample_rate`. Its memory, and its cost for each, do not grow."""
 
     def __init__(self, recognizer: Recognizer) -> None:
         self._recognizer, self._about = recognizer, recognizer.description
         self._state: State = {}
+        consulted = recognizer.transitions if any(self._about.strategy.thresholds) else []
+        self._unread: dict[PhaseModel, list[torch.Tensor]] = {model: [] for model in consulted if model}
         self._decoder = Decoder(self._about.strategy.buffer_size, self._about.strategy.thresholds, compiled=False)
 
     def push(self, sample: np.ndarray) -> Step:
@@ -151,16 +172,30 @@ class Stream:
     @torch.inference_mode()
     def extend(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Phase ids, confidences and deciders for the next (B, width) features."""
-        rows = torch.from_numpy(features).to(self._recognizer.device).float()
-
-        def run(model: PhaseModel) -> np.ndarray:
-            return model(rows, self._state)[-1].cpu().numpy()
-
-        logits = run(self._recognizer.baseline)
-        consulted = any(self._about.strategy.thresholds)
-        picks = pair_picks(
-            logits, [run(model) if model and consulted else None for model in self._recognizer.transitions]
+        rows, transitions = (
+            torch.tensor(features, dtype=torch.float32, device=self._recognizer.device),
+            self._recognizer.transitions,
         )
+        logits = ensemble_logits([self._run(model, rows) for model in self._recognizer.members])
         sure = confidence(logits, self._about.temperature)
-        ids, deciders = self._decoder.extend(logits.argmax(axis=1), sure, picks)
+        for unread in self._unread.values():
+            unread.append(rows)
+
+        def column(pair: int) -> np.ndarray:
+            model = transitions[pair]
+            return pair_pick(pair, logits, self._catch_up(model)[-len(rows) :] if model else None)
+
+        ids, deciders = self._decoder.extend(logits.argmax(axis=1), sure, _Picks((len(rows), len(transitions)), column))
+        behind = [model for model, unread in self._unread.items() if len(unread) >= _BACKLOG / len(rows)]
+        behind.sort(key=lambda model: -len(self._unread[model]))
+        for model in behind[: len(rows)]:  # after a single sample just one, so that no step pays for all
+            self._catch_up(model)
         return ids, sure, deciders
+
+    def _run(self, model: PhaseModel, rows: torch.Tensor) -> np.ndarray:
+        return model(rows, self._state)[-1].cpu().numpy()
+
+    def _catch_up(self, model: PhaseModel) -> np.ndarray:
+        """A few samples at once cost about as much as one."""
+        rows, self._unread[model] = torch.cat(self._unread[model]), []
+        return self._run(model, rows)

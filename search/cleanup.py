@@ -3,6 +3,7 @@
 import shutil
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from search.cache import KINDS, Cache, guarded
 from search.errors import SearchError
 from search.plan import Search
 from search.records import Source
-from search.stages import Features, Stored
+from search.space import Space
+from search.stages import Features, Stages, Stored
 from search.status import is_running, search_status
 from search.study import ranked, read_records
 from search.workspace import Location, Workspace
@@ -30,11 +32,12 @@ def _size(path: Path) -> int:
     return total
 
 
-def _source_needs(search: Search, source: Source) -> set[str]:
-    stages = search.stages()
+def _source_needs(stages: Stages, source: Source, videos: tuple[str, ...]) -> set[str]:
     entry = stages.cache.get("backbone", source.key) if source.key else None
     features = Features(stages, source, Stored(entry) if entry else None, source.precision or "fp32")
-    return {f"backbone/{source.key}", *(f"features/{features.key(video)}" for video in search.plan.split.seen)}
+    own = replace(features, source=source.model_copy(update={"folds": 1}))  # asking it for keys trains no fold
+    needed = {f"backbone/{source.key}", *(f"features/{own.key(video)}" for video in videos)}
+    return needed.union(*(_source_needs(*fold, videos) for fold in features.folds()))
 
 
 def _needs(search: Search) -> set[str]:
@@ -47,13 +50,13 @@ def _needs(search: Search) -> set[str]:
     sources = [*search.plan.borrowed, *search.plan.backbones]
     needed: set[str] = set()
     if not search.plan.backbones:  # its first level is unfinished, and any of these may yet be kept
-        sources += [
-            record.outcome.result.source for record in read_records(search, "backbone") if record.outcome.result
-        ]
+        folds = {"folds": Space.parse(search.plan.space).backbone_budget.out_of_fold}
+        results = filter(None, (record.outcome.result for record in read_records(search, "backbone")))
+        sources += [result.source.model_copy(update=folds) for result in results]
     for rank, record in enumerate(ranked(read_records(search, "phase_model"))):
         if record.outcome.result and (rank < _FINALISTS or record.reference or record.number in confirmed):
             needed |= {f"network/{key}" for key in record.outcome.result.cache_keys}
-    return needed.union(*(_source_needs(search, source) for source in sources))
+    return needed.union(*(_source_needs(search.stages(), source, search.plan.split.seen) for source in sources))
 
 
 def _prune(home: Workspace) -> int:

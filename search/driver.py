@@ -27,7 +27,7 @@ from search.study import Domain, Study, open_storage
 from search.tuning import run_level
 from search.workspace import Location, Workspace
 
-_BACKBONE_TIME_SHARE = 0.7  # of a time limit, after which no backbone trial starts
+_BACKBONE_TIME_SHARE = 0.7  # of a time limit, for backbone trials and their folds
 
 
 def parse_duration(written: str | float) -> float:
@@ -100,10 +100,15 @@ class _Driver:
             return
         if space.trains_backbones:
             domain, trials = backbone_domain(self.search, space)
-            study = self._run(domain, trials, seconds * _BACKBONE_TIME_SHARE, space.backbone_budget)
-            sources = kept_backbones(list(study.records()), space.backbone_budget.keep)
+            budget = space.backbone_budget
+            for_folds = min(budget.keep, trials) * (budget.out_of_fold - 1)  # in trials' worth of training
+            study = self._run(domain, trials, seconds * _BACKBONE_TIME_SHARE * trials / (trials + for_folds), budget)
+            sources = kept_backbones(list(study.records()), budget.keep)
             for helper in self._helpers:
                 ray.cancel(helper, force=True)
+            if (folds := budget.out_of_fold) > 1:
+                folded = [s.model_copy(update={"folds": folds, "reference": False}) for s in sources if s.key]
+                sources += tuple(map(self._with_features, folded))
         else:
             sources = tuple(map(self._with_features, plan.borrowed or untrained_sources(self.search, space)))
         self.search = Search(self.search.workspace, plan.model_copy(update={"backbones": sources}))

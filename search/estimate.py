@@ -82,12 +82,20 @@ class _Timer:
         cost = _Cost(forward * seen, 0, 2 * encoder.width * seen, encoder.width)
         if not settings.trains:
             return cost
-        timed = settings.model_copy(update={"batch_size": min(settings.batch_size, count)})
+        timed = settings.model_copy(
+            update={
+                "batch_size": max(1, min(settings.batch_size, count) // settings.clip_length) * settings.clip_length
+            }
+        )
         trainer = Trainer(timed, None, self._dataset, [first], 0, self._device, self._precision)
         step = _seconds(lambda: trainer.run_epoch(1, steps=1)) / timed.batch_size
         epoch = step * self._samples(self._split.train) + forward * self._samples(self._split.val)
         fixed, per_image = trainer.bytes
-        memory = fixed + per_image * piece_size(settings.batch_size, fixed, per_image) + _CUDA_CONTEXT_BYTES
+        memory = (
+            fixed
+            + per_image * max(settings.clip_length, piece_size(settings.batch_size, fixed, per_image))
+            + _CUDA_CONTEXT_BYTES
+        )
         return replace(cost, seconds=cost.seconds + settings.epochs * epoch, memory=memory, disk=cost.disk + fixed // 4)
 
     def _network(self, network: Network, width: int, samples: int, classes: int) -> _Cost:
@@ -126,12 +134,17 @@ def dry_run(
     timer, trials = _Timer(search), trials or parsed.phase_budget.trials
     found = torch.cuda.device_count() if gpus is None else min(gpus, torch.cuda.device_count())
     resources = Resources([(cpus or cpu_count(), found)])
+    fold_backbones = 0
     if parsed.trains_backbones:
         backbone_trials = backbone_domain(search, parsed)[1]
         settings = list(
             map(backbone_from, _draws(parsed.backbone_tree, parsed.backbone_references, _DRAWS["backbone"]))
         )
         rounds: float = math.ceil(backbone_trials / resources.share("backbone").slots)
+        if (held := parsed.backbone_budget.out_of_fold) > 1:
+            kept = min(backbone_trials, parsed.backbone_budget.keep)
+            fold_backbones = kept * held
+            rounds += kept * math.ceil(held / resources.share("backbone").slots) * (held - 1) / held
     else:
         settings = [source.settings for source in search.plan.borrowed or untrained_sources(search, parsed)]
         settings = [each.model_copy(update={"task": "frozen"}) for each in settings]
@@ -147,7 +160,9 @@ def dry_run(
         "phase_models": math.ceil(trials / share.slots) * folds * mean(cost.seconds for cost in models) / 3600,
     }
     packed = max(cost.memory for cost in models) / (share.gpus or 1)
-    disk = backbone_trials * mean(c.disk for c in backbones) + trials * folds * mean(c.disk for c in models)
+    disk = (backbone_trials + fold_backbones) * mean(c.disk for c in backbones) + trials * folds * mean(
+        c.disk for c in models
+    )
     return {
         "device": torch.cuda.get_device_name() if found else "cpu",
         "gpus": found,

@@ -2,11 +2,9 @@
 
 import json
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cholec.device import usable_precision
 from cholec.errors import InputError
 from cholec.files import atomic, npy_bytes, write_text
 from search.finalists import pick
@@ -34,8 +32,7 @@ def _export(search: Search, out: Path, trial: int | None) -> dict[str, Any]:
     if plan.split.test:
         use = {"time": time.time(), "trial": finalist.record.number, "purpose": "features exported", "accuracy": None}
         note_test_use(search.folder, use)
-    features = stages.features(source)
-    features = replace(features, precision=usable_precision(features.precision, stages.device))
+    features = stages.features(source).on_this_device()
     videos = plan.split.seen + plan.split.test
     for video in videos:
         with atomic(out / "features" / f"{video}.npy") as draft:

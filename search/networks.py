@@ -9,7 +9,7 @@ import numpy as np
 
 from cholec.device import cpu_threads
 from cholec.files import npy_bytes
-from cholec.learning import OnEpoch, Trained, best_epoch
+from cholec.learning import OnEpoch, Trained
 from cholec.settings import derive_seed, digest
 from cholec.temporal import training as phase_training
 from cholec.temporal.examples import Example, pair_examples
@@ -63,7 +63,7 @@ class Networks:
                 logits = [phase_training.infer(model, example.features) for example in whole[1]]
             if logits:
                 (folder / "logits.npy").write_bytes(npy_bytes(np.concatenate(logits)))
-            best = [best_epoch(trained.curve).number, *(base.best_epochs if base else [])]
+            best = [network.training.kept(trained.curve).number, *(base.best_epochs if base else [])]
             return trained, {"lengths": list(map(len, logits)), "best_epochs": best}
 
         return stages.trained("network", key, train, on_epoch)

@@ -40,7 +40,7 @@ def _copy_code(name: str, folder: Path) -> str:
 
 def package(about: Description, recognizer: Path, scratch: Path) -> Path:
     """Build the model under `scratch`, from the folder of a saved recognizer."""
-    architectures = (about.models.baseline.architecture, about.models.transition.architecture)
+    architectures = [network.architecture for network in (*about.models.members, about.models.transition)]
     packages = {"cholec", *(type(each).__module__.partition(".")[0] for each in architectures)}
     warnings.filterwarnings("ignore", ".*input example was not provided")  # an example would be a patient's picture
     mlflow.pyfunc.save_model(

@@ -144,7 +144,8 @@ def _ancestry(plan: Plan, workspace: Workspace, space: Space, warm_start: str | 
         old = Search.open(workspace, space.backbone_source).plan
         if not old.backbones:
             raise InputError(f"backbone.from: the search '{old.name}' has not finished its backbones.")
-        taken["borrowed"] = old.backbones
+        same_folds = old.data.fingerprint(old.split.train) == plan.data.fingerprint(plan.split.train)
+        taken["borrowed"] = tuple(source for source in old.backbones if source.folds == 1 or same_folds)
         sources = [source.settings.input for source in old.backbones]
         seen |= set(old.inherited)
         trained_on |= set(old.backbone_trained_on)
@@ -172,6 +173,8 @@ def new_search(
     split.folds(space.top.folds)
     if space.top.folds > 1 and space.trains_backbones:
         raise InputError("folds: a trained backbone would be scored on its own training videos. Use folds: 1.")
+    if space.trains_backbones and space.backbone_budget.out_of_fold > len(split.train):
+        raise InputError(f"backbone.out_of_fold: at most {len(split.train)}, one fold for each training video.")
     plan = Plan(
         name=name,
         id=uuid.uuid4().hex,

@@ -1,5 +1,6 @@
 """What a trial is given, and what is kept of it."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import Field
@@ -18,22 +19,25 @@ State = Literal["running", "complete", "pruned", "failed"]
 
 
 class Source(Settings):
-    """Where a trial's features come from. `precision`, `key` and `threads` are set once the backbone exists."""
+    """Where a trial's features come from. `precision`, `key`, `threads` and `seed` are set once it exists."""
 
     settings: Backbone
     weights: str | None = None  # the starting weights' file in the workspace
     precision: Precision | None = None
     key: str | None = None  # the trained backbone's, in the cache
     threads: int | None = None  # that trained it; on a CPU, another number gives another result
+    seed: int | None = None
+    folds: int = 1  # above 1, each training video's features come from a backbone that did not train on it
     reference: bool = False
 
     def untrained(self) -> "Source":
         """For training the same backbone under another seed or on other videos."""
-        return self.model_copy(update={"key": None, "precision": None, "threads": None}) if self.key else self
+        return self.model_copy(update=dict.fromkeys(["key", "precision", "threads", "seed"])) if self.key else self
 
     @property
     def label(self) -> str:
-        return self.settings.model + (f" ({self.settings.task})" if self.settings.input == "pixels" else "")
+        how = self.settings.task + ", out of fold" * (self.folds > 1)
+        return self.settings.model + (f" ({how})" if self.settings.input == "pixels" else "")
 
 
 class Recipe(Settings):
@@ -41,11 +45,20 @@ class Recipe(Settings):
     models: PhaseModels
     sweep: Sweep
 
+    def with_companions(self, best_first: Iterable["Recipe"]) -> "Recipe":
+        """Its ensemble filled from other recipes' baselines on the same features, which the cache already holds."""
+        members, others = [self.models.baseline], iter(best_first)
+        while len(members) < self.models.ensemble and (other := next(others, None)):
+            if other.source == self.source and other.models.baseline not in members:
+                members.append(other.models.baseline)
+        return self.model_copy(update={"models": self.models.model_copy(update={"companions": tuple(members[1:])})})
+
 
 class Result(Settings):
     source: Source
     evaluation: Evaluation  # each video scored with settings chosen on the others
     strategies: dict[str, Strategy]  # chosen on all the videos
+    own_accuracy: float = 0  # of its baseline without companions
     temperature: float
     backbone_epoch: Epoch | None
     cache_keys: list[str]  # of its phase networks

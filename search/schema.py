@@ -8,6 +8,8 @@ from cholec.backbones.settings import Backbone
 from cholec.cascade.sweep import Sweep
 from cholec.settings import Settings
 from cholec.temporal.base import Training
+from cholec.temporal.network import Ensemble
+from cholec.temporal.reading import Reading
 from cholec.temporal.registry import ARCHITECTURES
 from search.space import BackboneBudget, Budget, Top
 
@@ -46,11 +48,11 @@ def _searchable(field: Schema, section: str) -> Schema:
 def schema_text() -> str:
     definitions: Schema = {}
     names = {"anyOf": [{"enum": list(ARCHITECTURES)}, {"type": "string", "pattern": ":"}]}
-    network = _fields([*ARCHITECTURES.values(), Training], definitions) | {"architecture": names}
+    network = _fields([*ARCHITECTURES.values(), Reading, Training], definitions) | {"architecture": names}
     sweep = _fields([Sweep], definitions)
     sections = {
         "backbone": _fields([Backbone], definitions),
-        "phase_model": network,
+        "phase_model": network | _fields([Ensemble], definitions),
         "transition": network | {"context": {"enum": ["full", "clip"]}},
         "cascade": {name: field.get("items", field) for name, field in sweep.items()},
     }

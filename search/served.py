@@ -9,7 +9,7 @@ from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
 from cholec.data.frames import decode_image
-from cholec.data.inputs import Samples
+from cholec.data.inputs import Samples, frame_numbers
 from cholec.errors import InputError
 from cholec.prediction import Prediction
 from cholec.recognizer import Recognizer
@@ -27,7 +27,7 @@ class ServedRecognizer(PythonModel):
         about = self.recognizer.description
         if not len(table):
             raise InputError("The input is empty.")
-        frames = np.round(np.arange(len(table)) / about.sample_rate * about.fps).astype(int)
+        frames = frame_numbers(len(table), about.sample_rate, about.fps)
         if about.input != "pixels":
             rows = table[list(about.tools)] if about.input == "tool_signals" else table
             return self.recognizer.label(Samples(frames, np.asarray(rows)))

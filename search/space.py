@@ -38,6 +38,7 @@ class Budget(Settings):
 class BackboneBudget(Budget):
     trials: int = Field(8, ge=1, le=MAX_TRIALS)
     keep: int = Field(2, ge=1)
+    out_of_fold: int = Field(1, ge=1, le=32, description="Above 1, kept backbones also go on out of so many folds.")
     scored_by: dict[str, Any] = Field(default_factory=dict, description="The phase model that ranks backbones.")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from cholec.backbones.network import Encoder
 from cholec.data.annotations import tool_signals
 from cholec.data.dataset import Dataset
 from cholec.data.splits import Split
-from cholec.device import Precision, cpu_threads, default_device, native_precision
+from cholec.device import Precision, cpu_threads, default_device, native_precision, usable_precision
 from cholec.errors import InputError
 from cholec.files import npy_bytes
 from cholec.learning import Epoch, OnEpoch, Trained, best_epoch, snapshot, under
@@ -63,13 +63,42 @@ class Features:
     source: Source
     backbone: Stored | None
     precision: Precision
+    _trained_folds: dict[int, "Features"] = field(default_factory=dict, init=False)
+
+    def folds(self) -> list[tuple["Stages", Source]]:
+        """For features made out of fold: backbones that each leave out every n-th training video.
+
+        They share this one's seed, and so its heads' starting weights, which keeps their features' meaning alike.
+        """
+        source, train, folds = self.source, self.stages.split.train, []
+        if source.folds > 1 and self.backbone and source.seed is not None:
+            for fold in range(source.folds):
+                split = Split(train=tuple(v for v in train if v not in train[fold :: source.folds]), val=())
+                stages = replace(self.stages, split=split, seed=source.seed)
+                key = stages.backbone_key(source, self.backbone.best.number)
+                folds.append((stages, source.model_copy(update={"key": key, "folds": 1})))
+        return folds
+
+    def _maker(self, video: str, wait: bool = True) -> "Features":
+        if self.source.folds == 1 or not self.backbone or video not in self.stages.split.train:
+            return self
+        if (fold := self.stages.split.train.index(video) % self.source.folds) not in self._trained_folds:
+            stages, source = self.folds()[fold]
+            features = stages.features(source, stop_after=self.backbone.best.number, wait=wait)
+            self._trained_folds[fold] = replace(features, precision=self.precision)
+        return self._trained_folds[fold]
 
     def key(self, video: str) -> str:
         entry, settings = self.stages.dataset.manifest.videos[video], self.source.settings
         if settings.input != "pixels":
             return digest(settings.input, entry.labels if settings.input == "tool_signals" else entry.features)
-        weights = self.backbone.entry.seal if self.backbone else self.source.weights or "random"
+        backbone = self._maker(video).backbone
+        weights = backbone.entry.seal if backbone else self.source.weights or "random"
         return digest(extraction.VERSION, settings.view, weights, self.precision, entry.frames, entry.samples)
+
+    def on_this_device(self) -> "Features":
+        """For videos that the search did not extract, on a device that may lack its precision."""
+        return replace(self, precision=usable_precision(self.precision, self.stages.device))
 
     def encoder_weights(self) -> dict[str, torch.Tensor]:
         if self.backbone:
@@ -93,10 +122,10 @@ class Features:
         return self.stages.cache.produce("features", self.key(video), extract, wait)
 
     def share_work(self, videos: Sequence[str]) -> None:
-        """Extract the videos that no other process is at work on."""
+        """Extract the videos, and train the folds, that no other process is at work on."""
         for video in videos if self.source.settings.input == "pixels" else ():
             with suppress(Timeout):
-                self._entry(video, wait=False)
+                self._maker(video, wait=False)._entry(video, wait=False)
 
     def __getitem__(self, video: str) -> np.ndarray:
         """(T, D). Extracted features are mapped, so all trials on a machine share one copy."""
@@ -104,7 +133,7 @@ class Features:
             return tool_signals(self.stages.dataset.tools(video))
         if self.source.settings.input == "imported":
             return self.stages.dataset.features(video)
-        return np.load(self._entry(video, wait=True).path / "features.npy", mmap_mode="r")
+        return np.load(self._maker(video)._entry(video, wait=True).path / "features.npy", mmap_mode="r")
 
 
 @dataclass(frozen=True)
@@ -120,7 +149,12 @@ class Stages:
         return self.weights_folder / source.weights if source.weights else None
 
     def trained(
-        self, kind: Kind, key: str, train: Callable[[Path], tuple[Trained, dict[str, Any]]], on_epoch: OnEpoch | None
+        self,
+        kind: Kind,
+        key: str,
+        train: Callable[[Path], tuple[Trained, dict[str, Any]]],
+        on_epoch: OnEpoch | None,
+        wait: bool = True,
     ) -> Stored:
         """A hit replays its learning curve, so that it is judged like a fresh run."""
 
@@ -132,22 +166,30 @@ class Stages:
             (folder / "checkpoint.safetensors").unlink(missing_ok=True)
             return notes | {"curve": [epoch.model_dump() for epoch in trained.curve]}
 
-        stored = Stored(self.cache.produce(kind, key, compute))
+        stored = Stored(self.cache.produce(kind, key, compute, wait))
         if on_epoch:
             for epoch in stored.curve:
                 on_epoch(epoch)
         return stored
 
-    def features(self, source: Source, on_epoch: OnEpoch | None = None, stop_after: int | None = None) -> Features:
+    def backbone_key(self, source: Source, stop_after: int | None) -> str:
+        content = [self.dataset.manifest.fingerprint(videos) for videos in (self.split.train, self.split.val)]
+        recipe, precision = source.settings.model_dump(exclude={"weights"}), self._precision(source)
+        return digest(backbone_training.VERSION, recipe, source.weights, precision, self.seed, content, stop_after)
+
+    def _precision(self, source: Source) -> Precision:
+        return source.precision or native_precision(self.device)
+
+    def features(
+        self, source: Source, on_epoch: OnEpoch | None = None, stop_after: int | None = None, wait: bool = True
+    ) -> Features:
         """Train the source's backbone if it has one to train, unless its `key` names one that is there."""
-        settings, precision = source.settings, source.precision or native_precision(self.device)
+        settings, precision = source.settings, self._precision(source)
         backbone = None
         if source.key and (entry := self.cache.get("backbone", source.key)):
             backbone = Stored(entry)
         elif settings.trains:
-            content = [self.dataset.manifest.fingerprint(videos) for videos in (self.split.train, self.split.val)]
-            recipe = settings.model_dump(exclude={"weights"})
-            key = digest(backbone_training.VERSION, recipe, source.weights, precision, self.seed, content, stop_after)
+            key = self.backbone_key(source, stop_after)
             if source.key not in (None, key):
                 raise InputError(
                     f"The backbone {source.label} is gone from the cache, and this search cannot train it."
@@ -168,8 +210,9 @@ class Stages:
                         on_epoch=on_epoch,
                     ), {"threads": threads}
 
-            backbone = self.trained("backbone", key, train, on_epoch)
+            backbone = self.trained("backbone", key, train, on_epoch, wait)
         resolved: dict[str, object] = {"precision": precision}
         if backbone:
             resolved |= {"key": backbone.entry.path.name, "threads": backbone.entry.notes["threads"]}
+            resolved["seed"] = source.seed if source.key else self.seed
         return Features(self, source.model_copy(update=resolved), backbone, precision)

@@ -121,10 +121,21 @@ class Study:
         trials = self._study.get_trials(deepcopy=False)
         self.count = len(trials)
         self.unfinished = [trial.number for trial in trials if not trial.state.is_finished()]  # to be run again
+        self._own_accuracy: dict[int, float] = {}
         self._open: dict[int, optuna.Trial] = {}
 
     def records(self) -> Iterator[Record]:
         return filter(None, map(_record, self._study.get_trials(deepcopy=False)))
+
+    def _best_recipes(self) -> Iterator[Recipe]:
+        """By their own baselines, since a poor one may have been carried by its companions."""
+        complete = self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+        for trial in complete:
+            if trial.number not in self._own_accuracy and (record := _record(trial)) and record.outcome.result:
+                self._own_accuracy[trial.number] = record.outcome.result.own_accuracy
+        for record in map(_record, sorted(complete, key=lambda trial: -self._own_accuracy[trial.number])):
+            if record and record.recipe:
+                yield record.recipe
 
     def _sampler(self, number: int) -> BaseSampler:
         """Seeded for each trial, since one seed for all would repeat its points after a resume."""
@@ -163,7 +174,7 @@ class Study:
                 trial, self.count = self._study.ask(), self.count + 1
             drawn = domain.references[number] if index < 0 else distributions.draw(domain.tree, pick)
         try:
-            recipe, outcome = domain.recipe(drawn, index < 0), Outcome()
+            recipe, outcome = domain.recipe(drawn, index < 0).with_companions(self._best_recipes()), Outcome()
         except InputError as error:  # values that are valid apart, and not together
             recipe, outcome = None, Outcome(error=str(error))
         record = Record(

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from mlflow.exceptions import MlflowException
 
 from cholec.cascade.calibration import confidence
 from cholec.cascade.evaluation import evaluate
-from cholec.device import usable_precision
+from cholec.data.inputs import frame_numbers
 from cholec.errors import InputError
 from cholec.metrics.intervals import paired_difference
 from cholec.metrics.summary import Outcome, summarize
@@ -57,7 +56,7 @@ def _score(search: Search, trial: int | None, refit: bool) -> dict[str, Any]:
     run, number = finalist.run(), finalist.record.number
     features, cascade = chain.refit(stages, finalist.recipe, run) if refit else (run.features, run.cascade)
     recognizer = finalist.recognizer(features, cascade)
-    features = replace(features, precision=usable_precision(features.precision, stages.device))
+    features = features.on_this_device()
 
     use: dict[str, Any] = {
         "time": time.time(),
@@ -75,7 +74,7 @@ def _score(search: Search, trial: int | None, refit: bool) -> dict[str, Any]:
     outcomes = {}
     for video, seen in evidence.items():
         seconds, (ids, deciders) = np.arange(len(seen.truth)) / rate, strategies["cascade"].apply(seen)
-        frames = np.round(seconds * plan.data.videos[video].fps).astype(int)
+        frames = frame_numbers(len(ids), rate, plan.data.videos[video].fps)
         sure = confidence(seen.logits, seen.temperature)
         Prediction(phases, rate, frames, ids, sure, deciders).write(folder / f"{video}-phase.txt")
         outcomes[video] = Outcome(ids, seen.truth, seconds)

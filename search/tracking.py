@@ -37,7 +37,12 @@ def recipe_params(recipe: Recipe) -> dict[str, Any]:
         "per_phase": sweep.per_phase,
     }
     phase_model = baseline | {"transition": changes | {"context": recipe.models.context}}
-    return _flat({"backbone": recipe.source.settings.in_effect(), "phase_model": phase_model, "cascade": cascade})
+    phase_model |= {"ensemble": len(recipe.models.members)}
+    phase_model |= {f"companion_{i}": network.flat() for i, network in enumerate(recipe.models.companions)}
+    backbone = recipe.source.settings.in_effect() | (
+        {"out_of_fold": recipe.source.folds} if recipe.source.folds > 1 else {}
+    )
+    return _flat({"backbone": backbone, "phase_model": phase_model, "cascade": cascade})
 
 
 def evaluation_metrics(evaluation: Evaluation, prefix: str) -> dict[str, float]:

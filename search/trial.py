@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cholec.cascade.calibration import fit_temperature
+from cholec.cascade.calibration import ensemble_logits, fit_temperature
 from cholec.cascade.evaluation import evaluate
 from cholec.cascade.strategies import Evidence, pair_picks
 from cholec.cascade.sweep import Sweep, choose_strategies
 from cholec.data.procedure import UNLABELLED
 from cholec.data.splits import Split
 from cholec.learning import Epoch, OnEpoch
+from cholec.metrics.protocols import accuracy
+from cholec.recognizer import member_names
 from cholec.temporal.network import PhaseModels
 from search.networks import Networks
 from search.records import Recipe, Result
@@ -32,14 +34,15 @@ class Watcher:
 
 @dataclass(frozen=True)
 class Cascade:
-    baseline: Stored
+    members: list[Stored]  # the baseline, then its companions
     transitions: list[Stored | None]  # None where the training videos lack one of the pair's phases
     temperature: float
 
     @property
     def networks(self) -> dict[str, Stored]:
         """By their prefix in a recognizer's weights."""
-        return {"baseline": self.baseline} | {f"transition.{i}": own for i, own in enumerate(self.transitions) if own}
+        members = dict(zip(member_names(len(self.members)), self.members, strict=True))
+        return members | {f"transition.{i}": own for i, own in enumerate(self.transitions) if own}
 
 
 @dataclass(frozen=True)
@@ -54,24 +57,29 @@ def _fit(
     stages: Stages, features: Features, models: PhaseModels, on_epoch: OnEpoch | None
 ) -> tuple[Cascade, dict[str, Evidence]]:
     networks = Networks(stages, features)
-    baseline = networks.trained(models.baseline, on_epoch=on_epoch)
+    members = [networks.trained(models.baseline, on_epoch=on_epoch), *map(networks.trained, models.companions)]
     transitions = [
         networks.trained(models.transition, (pair, models.context)) if networks.can_learn(pair) else None
         for pair in range(len(stages.dataset.manifest.procedure.phases) - 1)
     ]
     truths = list(map(stages.dataset.phases, stages.split.val))
-    truth, logits = np.concatenate(truths), np.concatenate(baseline.logits)
+    baseline = list(map(ensemble_logits, zip(*(member.logits for member in members), strict=True)))
+    truth, logits = np.concatenate(truths), np.concatenate(baseline)
     temperature = fit_temperature(logits[truth != UNLABELLED], truth[truth != UNLABELLED])
     evidence = {
         video: Evidence(truths[i], own, pair_picks(own, [t.logits[i] if t else None for t in transitions]), temperature)
-        for i, (video, own) in enumerate(zip(stages.split.val, baseline.logits, strict=True))
+        for i, (video, own) in enumerate(zip(stages.split.val, baseline, strict=True))
     }
-    return Cascade(baseline, transitions, temperature), evidence
+    return Cascade(members, transitions, temperature), evidence
 
 
 def _judge(features: Features, cascades: list[Cascade], evidence: dict[str, Evidence], sweep: Sweep) -> Result:
     choices = choose_strategies(list(evidence.values()), sweep)
+    own = (logits.argmax(axis=1) for cascade in cascades for logits in cascade.members[0].logits)
     return Result(
+        own_accuracy=float(
+            np.mean([accuracy(ids, video.truth) for ids, video in zip(own, evidence.values(), strict=True)])
+        ),
         source=features.source,
         evaluation=evaluate(evidence, {name: choice.held_out for name, choice in choices.items()}),
         strategies={name: choice.kept for name, choice in choices.items()},
@@ -103,9 +111,12 @@ def refit(stages: Stages, recipe: Recipe, run: Run) -> tuple[Features, Cascade]:
         untrained, stop_after=run.features.backbone.best.number if run.features.backbone else None
     )
     networks = Networks(stages, features)
-    baseline = networks.trained(models.baseline, epochs=chosen.baseline.best_epochs)
+    members = [
+        networks.trained(network, epochs=own.best_epochs)
+        for network, own in zip(models.members, chosen.members, strict=True)
+    ]
     transitions = [
         networks.trained(models.transition, (pair, models.context), epochs=own.best_epochs) if own else None
         for pair, own in enumerate(chosen.transitions)
     ]
-    return features, Cascade(baseline, transitions, chosen.temperature)
+    return features, Cascade(members, transitions, chosen.temperature)

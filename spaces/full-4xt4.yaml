@@ -2,9 +2,13 @@ description: Everything, budgeted for a night on four T4s. Check the budget on y
 backbone:
   trials: 12
   keep: 2
+  out_of_fold: 4
   model: {choice: [resnet50.tv_in1k, resnet50.a1_in1k, convnext_tiny.fb_in22k]}
   task:
-    choice: {phase: {}, tools: {}, both: {tool_weight: {log: [1, 30]}}}
+    choice:
+      phase: {clip_length: {choice: [1, 8, 16]}}
+      tools: {}
+      both: {clip_length: {choice: [1, 8, 16]}, tool_weight: {log: [1, 30]}}
   optimizer:
     choice:
       adamw: {lr: {log: [2e-5, 5e-4]}, weight_decay: {log: [1e-3, 1e-1]}}
@@ -33,9 +37,15 @@ phase_model:
   feature_dropout: {uniform: [0, 0.7]}
   feature_noise: {uniform: [0, 1]}
   time_masking: {uniform: [0, 0.4]}
+  time_warp: {uniform: [0, 1.2]}
+  averaging: {choice: [0, 0.2]}
+  stride: {choice: [1, 4, 8]}
+  memory: {choice: [none, totals, peaks, both]}
+  ensemble: {choice: [1, 3]}
   architecture:
     choice:
-      tecno: {stages: {int: [1, 3]}, layers: {int: [8, 11]}, channels: {choice: [32, 64]}}
+      tecno: {stages: {int: [1, 3]}, layers: {int: [5, 11]}, channels: {choice: [32, 64]}}
+      min_gru: {layers: {int: [1, 4]}, channels: {choice: [32, 64, 128]}}
       lstm: &recurrent {hidden: {choice: [64, 128, 256]}, sequence_length: {choice: [100, 200, 500]}}
       gru: *recurrent
       rnn: *recurrent

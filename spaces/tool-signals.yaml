@@ -2,22 +2,29 @@ description: Phase models on the annotated tool signals. Needs no pictures and n
 backbone: tool_signals
 phase_model:
   trials: 10
-  epochs: 12
-  schedule: cosine
-  lr: {log: [2e-3, 8e-3]}
-  smoothing_loss: {choice: [0, 0.15]}
-  time_masking: {uniform: [0, 0.3]}
+  stride: 8
+  epochs: 40
+  keep_epoch: last
+  optimizer: adamw
+  weight_decay: 0.01
+  lr: {log: [2e-3, 1e-2]}
+  averaging: {uniform: [0.1, 0.3]}
+  time_warp: {uniform: [0.4, 1.3]}
+  label_smoothing: {choice: [0, 0.1]}
+  ensemble: {choice: [1, 3]}
+  pruning: {grace: 20}
   architecture:
     choice:
       tecno:
-        stages: {choice: [1, 2]}
-        layers: {int: [8, 11]}
-        channels: {choice: [16, 32]}
-        dropout: {uniform: [0.1, 0.5]}
-      lstm:
-        hidden: {choice: [32, 64]}
-        sequence_length: {choice: [100, 200, 500]}
-  transition: {context: full, epochs: 8}
+        stages: 1
+        layers: {int: [2, 6]}
+        dropout: {uniform: [0.1, 0.4]}
+        memory: {choice: [totals, both]}
+      min_gru:
+        layers: {int: [2, 3]}
+        dropout: {uniform: [0.1, 0.4]}
+        memory: {choice: [none, peaks]}
+  transition: {context: full, epochs: 10}
 cascade:
   buffer_size: {sweep: [1, 10, 30, 100, 200]}
   threshold: {sweep: {from: 0, to: 1, step: 0.02}}

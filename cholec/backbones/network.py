@@ -13,6 +13,7 @@ from cholec.backbones.settings import Backbone, View
 from cholec.errors import InputError, suggestion
 
 _CHOLEC80_STATISTICS = ((0.4176, 0.2610, 0.2589), (0.2194, 0.1983, 0.1934))
+_CLIP_HIDDEN = 256
 
 
 def pretrained_config(model: str) -> Any:
@@ -74,6 +75,17 @@ def build_heads(settings: Backbone, width: int, phases: int, tools: int) -> nn.M
     return heads
 
 
+class _ClipHead(nn.Module):
+    """Reads a clip's features in order, so that the encoder learns what is of use over time."""
+
+    def __init__(self, width: int, phases: int) -> None:
+        super().__init__()
+        self.cell, self.leave = nn.GRU(width, _CLIP_HIDDEN, batch_first=True), nn.Linear(_CLIP_HIDDEN, phases)
+
+    def forward(self, clips: Tensor) -> Tensor:  # (clips, length, width) to (clips x length, phases)
+        return self.leave(self.cell(clips.float())[0]).flatten(0, 1)
+
+
 class Learner(nn.Module):
     """An encoder with its heads, of which the first `frozen_stages` keep their weights and batch statistics."""
 
@@ -81,6 +93,7 @@ class Learner(nn.Module):
         super().__init__()
         self.encoder = Encoder(settings.view, weights)
         self.heads = build_heads(settings, self.encoder.width, phases, tools)
+        self.clip_head = _ClipHead(self.encoder.width, phases) if settings.clip_length > 1 else None
         stages = self.encoder.stages()
         if settings.frozen_stages > len(stages):
             raise InputError(f"backbone.frozen_stages: {settings.model} has {len(stages)} stages.")
@@ -91,9 +104,15 @@ class Learner(nn.Module):
         self.train()
         for module in self.modules():
             own = list(module.parameters(recurse=False))
-            if own and not list(module.parameters())[-1].requires_grad:
+            frozen = own and not list(module.parameters())[-1].requires_grad
+            # A batch of few clips has statistics that tell a frame of its neighbours, later ones too.
+            if frozen or (self.clip_head and isinstance(module, nn.BatchNorm2d)):
                 module.eval()
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        features = self.encoder(images)
-        return {task: head(features).float() for task, head in self.heads.items()}
+        """Each head's logits for every image. (clips, length, H, W, 3) images also go through the clip head."""
+        features = self.encoder(images.flatten(0, -4))
+        logits = {task: head(features).float() for task, head in self.heads.items()}
+        if self.clip_head and images.ndim == 5:
+            logits["clip"] = self.clip_head(features.unflatten(0, images.shape[:2])).float()
+        return logits

@@ -31,15 +31,18 @@ class Backbone(Optimization):
     frozen_stages: int = Field(0, ge=0, description="The stem counts as the first.")
     head_hidden: int = Field(0, ge=0, le=8192, description="A hidden layer in the phase head.")
     head_lr_multiple: PositiveFloat = 1
+    clip_length: int = Field(1, ge=1, le=256, description="Above 1, it trains on clips of this many samples.")
     crop: Literal["shift", "resized", "none"] = "shift"
     flip: bool = True
     color_jitter: Share = 0.1
     rotation: float = Field(5, ge=0, le=180, description="Degrees.")
 
     @model_validator(mode="after")
-    def _only_pixels_train(self) -> Self:
+    def _go_together(self) -> Self:
         if self.input != "pixels" and self.trains:
             raise ValueError(f"'{self.model}' has no network to train, so its task must be frozen.")
+        if self.clip_length > 1 and (not self.learns_phases or self.clip_length > self.batch_size):
+            raise ValueError("clip_length needs the task phase or both, and a batch_size that holds a clip.")
         return self
 
     @property

@@ -1,6 +1,7 @@
-"""Fine-tuning a backbone on single frames, for phases, tools or both."""
+"""Fine-tuning a backbone on single frames or short clips, for phases, tools or both."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -44,9 +45,15 @@ class Frames:
         video = int(np.searchsorted(self.starts, index, side="right")) - 1
         return self._stores[video][index - self.starts[video]]
 
-    def labelled(self) -> np.ndarray:
-        known = [labels.reshape(len(self), -1)[:, 0] != UNLABELLED for labels in self.labels.values()]
-        return np.flatnonzero(np.any(known, axis=0))
+    def clips(self, length: int, rng: np.random.Generator) -> np.ndarray:
+        """(clips, length) indices that tile each video from a random offset, without those that have no label."""
+        known = np.any([labels.reshape(len(self), -1)[:, 0] != UNLABELLED for labels in self.labels.values()], axis=0)
+        tiles = [
+            (np.arange(start - rng.integers(length), end, length)[:, None] + np.arange(length)).clip(start, end - 1)
+            for start, end in pairwise(self.starts)
+        ]
+        clips = np.concatenate(tiles)
+        return clips[known[clips].any(axis=1)]
 
 
 class Trainer:
@@ -67,9 +74,10 @@ class Trainer:
         self.bytes = training_bytes(self.learner, settings.image_size, precision)
         self.piece = piece_size(settings.batch_size, *self.bytes)
         self.learner.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        heads = [p for name, p in self.learner.named_parameters() if not name.startswith("encoder.")]
         groups = [
             (self.learner.encoder.parameters(), 1.0),
-            (self.learner.heads.parameters(), settings.head_lr_multiple),
+            (heads, settings.head_lr_multiple),
         ]
         self.optimizer = settings.build_optimizer(groups)
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == "fp16")
@@ -81,8 +89,8 @@ class Trainer:
         with autocast(self.device, self.precision):
             logits = self.learner(images)
         loss = torch.zeros((), device=self.device)
-        if "phase" in logits:
-            loss = loss + self._phase_loss(logits["phase"], self._labels["phase"][indices])
+        for head in (phase_heads := [head for head in ("phase", "clip") if head in logits]):
+            loss = loss + self._phase_loss(logits[head], self._labels["phase"][indices]) / len(phase_heads)
         if "tools" in logits:
             tools = self._labels["tools"][indices]
             each = functional.binary_cross_entropy_with_logits(
@@ -95,22 +103,26 @@ class Trainer:
         """The mean loss. An epoch draws from its own seed, so a resumed run equals an unbroken one."""
         seed = derive_seed(self.seed, number)
         torch.manual_seed(seed)
-        order = np.random.default_rng(seed).permutation(self.frames.labelled())
-        size = min(self.settings.batch_size, len(order))
-        batches = order[: len(order) // size * size].reshape(-1, size)[:steps]  # one shape, which cuDNN tunes once
+        rng, length = np.random.default_rng(seed), self.settings.clip_length
+        clips = rng.permutation(self.frames.clips(length, rng))
+        count = min(self.settings.batch_size // length, len(clips))
+        # One shape, which cuDNN tunes once.
+        batches = clips[: len(clips) // count * count].reshape(-1, count, length)[:steps]
 
-        def load(index: int) -> np.ndarray:
-            return augmented_image(self.frames[index], self.settings, np.random.default_rng([seed, index]))
+        def load(clip: list[int]) -> np.ndarray:  # all of a clip's frames are changed alike
+            return np.stack(
+                [augmented_image(self.frames[i], self.settings, np.random.default_rng([seed, clip[0]])) for i in clip]
+            )
 
         self.learner.start_training()
         total = torch.zeros((), device=self.device)
-        pieces = -(-size // self.piece)
+        pieces = -(-count // max(1, self.piece // length))
         on_device = torch.from_numpy(batches).to(self.device)
         for step, (indices, images) in enumerate(zip(on_device, loaded(batches.tolist(), load), strict=True)):
             self.settings.set_rate(self.optimizer, number - 1 + step / len(batches))
             self.optimizer.zero_grad()
-            for piece in zip(images.tensor_split(pieces), indices.tensor_split(pieces), strict=True):
-                loss = self._summed_loss(*piece) / size
+            for own, places in zip(images.tensor_split(pieces), indices.tensor_split(pieces), strict=True):
+                loss = self._summed_loss(own, places.flatten()) / (count * length)
                 self.scaler.scale(loss).backward()
                 total += loss.detach()
             self.scaler.step(self.optimizer)

@@ -1,5 +1,7 @@
 """Temperature scaling, and how well confidence matches accuracy."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.optimize import minimize_scalar
 
@@ -10,6 +12,13 @@ _TEMPERATURES = (0.05, 20.0)  # perfect or useless logits would drive the fit to
 def _log_probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
     shifted = (logits.astype(float) - logits.max(axis=1, keepdims=True)) / temperature
     return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def ensemble_logits(members: Sequence[np.ndarray]) -> np.ndarray:
+    """The logarithm of the members' mean probabilities; a lone member's own (T, K) logits."""
+    if len(members) == 1:
+        return members[0]
+    return np.logaddexp.reduce([_log_probabilities(logits, 1.0) for logits in members]) - np.log(len(members))
 
 
 def confidence(logits: np.ndarray, temperature: float = 1.0) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The cascade: trust the baseline when it is confident, and else ask the transition model of the recent phase."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -70,7 +71,8 @@ def count_right(
 class Decoder:
     """The rule with its buffer, for one video that arrives in pieces.
 
-    `compiled=False` runs the same code in Python: ample for one video, with no compiler cache to write.
+    `compiled=False` runs the same code in Python: ample for one video, with no compiler cache to write. There
+    `transitions` need only have a `shape`, and give the picks that it is asked for.
     """
 
     def __init__(self, buffer_size: int, thresholds: Sequence[float], compiled: bool = True) -> None:
@@ -80,9 +82,7 @@ class Decoder:
         self._counts = np.bincount(self._buffer, minlength=len(thresholds))
         self._oldest = 0
 
-    def extend(
-        self, baseline: np.ndarray, confidence: np.ndarray, transitions: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def extend(self, baseline: np.ndarray, confidence: np.ndarray, transitions: Any) -> tuple[np.ndarray, np.ndarray]:
         """The next samples' phases, and which model decided each."""
         phases, deciders = np.empty_like(baseline), np.empty_like(baseline)
         state = (self._thresholds, self._buffer, self._counts, self._oldest)

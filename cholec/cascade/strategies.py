@@ -14,10 +14,15 @@ from cholec.settings import Settings
 Kind = Literal["calibrated", "raw", "own_logits", "majority"]
 
 
+def pair_pick(pair: int, logits: np.ndarray, own: np.ndarray | None) -> np.ndarray:
+    """(T,) phase ids. A pair that has no model of its own is decided by the baseline's two logits."""
+    two = logits[:, pair : pair + 2] if own is None else own
+    return pair + (two[:, 1] > two[:, 0]).astype(np.int64)
+
+
 def pair_picks(logits: np.ndarray, pair_logits: Sequence[np.ndarray | None]) -> np.ndarray:
-    """(T, K-1) phase ids. A pair that has no model of its own is decided by the baseline's two logits."""
-    pairs = [logits[:, i : i + 2] if own is None else own for i, own in enumerate(pair_logits)]
-    return np.stack([i + (pair[:, 1] > pair[:, 0]) for i, pair in enumerate(pairs)], axis=1).astype(np.int64)
+    """(T, K-1), for every pair."""
+    return np.stack([pair_pick(pair, logits, own) for pair, own in enumerate(pair_logits)], axis=1)
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,13 @@ def _check_length(path: Path, seconds: float) -> None:
         raise InputError(f"{path}: longer than the limit of {MAX_SECONDS // 3600} hours.")
 
 
+def frame_numbers(count: int, rate: float, fps: float) -> np.ndarray:
+    """Of the first `count` samples."""
+    return np.round(np.arange(count) / rate * fps).astype(int)
+
+
 def _numbered(items: Iterable[np.ndarray], count: int, rate: float, fps: float) -> Samples:
-    return Samples(np.round(np.arange(count) / rate * fps).astype(int), items)
+    return Samples(frame_numbers(count, rate, fps), items)
 
 
 def open_pictures(source: Path | bytes, rate: float, fps: float | None, usual_fps: float) -> Samples:

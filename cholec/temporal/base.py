@@ -1,14 +1,14 @@
 """What every architecture provides."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
-from cholec.learning import Optimization
-from cholec.settings import DropRate, Settings
+from cholec.learning import Epoch, Optimization, best_epoch
+from cholec.settings import DropRate, Settings, Share
 
 State = dict[Any, Any]  # what a stream remembers, filed by the module that needs it; it must not grow without bound
 
@@ -18,6 +18,12 @@ class Training(Optimization):
     feature_dropout: DropRate = 0
     feature_noise: NonNegativeFloat = Field(0, description="In standard deviations of the video's features.")
     time_masking: DropRate = Field(0, description="Share of the samples that are blanked, in short spans.")
+    time_warp: float = Field(0, ge=0, le=2, description="Each phase plays up to exp(this) times faster or slower.")
+    averaging: Share = Field(0, description="Keep a moving average of the weights, over this share of the steps.")
+    keep_epoch: Literal["best", "last"] = "best"
+
+    def kept(self, curve: list[Epoch]) -> Epoch:
+        return best_epoch(curve) if self.keep_epoch == "best" else curve[-1]
 
 
 class PhaseModel(nn.Module):
@@ -28,6 +34,10 @@ class PhaseModel(nn.Module):
         Without `state`, the features are a whole video. With it, they continue those of earlier calls, and the
         model updates it in place; a stream starts from `{}`.
         """
+
+    def logits_from(self, features: Tensor, first: int) -> Tensor:
+        """A whole video's logits from sample `first` on. A model may spare itself the work on those before."""
+        return self(features)[:, first:]
 
 
 class Architecture(Settings):

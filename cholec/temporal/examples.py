@@ -28,7 +28,7 @@ def pair_examples(examples: Sequence[Example], pair: int, context: Context, netw
             first, end = int(indices[0]), int(indices[-1]) + 1
             rows: slice | np.ndarray = slice(first, end)
             if context == "full":
-                rows = slice(network.architecture.history_start(first), end)
+                rows = slice(network.history_start(first), end)
             elif len(indices) < end - first:
                 rows = indices
             chosen.append(Example(example.features[rows], np.where(inside, example.labels - pair, UNLABELLED)[rows]))

@@ -44,42 +44,59 @@ class _Model(PhaseModel):
         super().__init__()
         self.settings = settings
         self.cell = settings.cell(inputs, settings.hidden, settings.layers)
+        self.enter: nn.Module = nn.Identity()
         self.leave = nn.Linear(settings.hidden, classes)
+        input_weights = self.cell.get_parameter("weight_ih_l0")
+        if inputs > 2 * (gates := len(input_weights)):
+            # The same function. A cell would multiply wide features once for the windows' starting states, again
+            # for their outputs, and a third time for a gradient that nothing uses.
+            self.enter = nn.Linear(inputs, gates, bias=False)
+            self.enter.weight = input_weights
+            self.cell = settings.cell(gates, settings.hidden, settings.layers)
+            nn.init.eye_(self.cell.get_parameter("weight_ih_l0").requires_grad_(False))
 
     def forward(self, features: Tensor, state: State | None = None) -> Tensor:
         if state is None and (self.training or not self.settings.carry_state):
-            outputs = self._all_windows_at_once(features)
-        else:
-            outputs = self._in_order(features, {} if state is None else state)
+            return self._logits(self._all_windows_at_once(self.enter(features), None))
+        return self._logits(self._in_order(self.enter(features), {} if state is None else state))
+
+    def logits_from(self, features: Tensor, first: int) -> Tensor:
+        start = first - first % self.settings.sequence_length
+        if not (self.training and start and self.settings.carry_state):
+            return super().logits_from(features, first)
+        state: State = {}
+        with torch.no_grad():
+            self._in_order(self.enter(features[:start]), state)
+        return self._logits(self._all_windows_at_once(self.enter(features[start:]), state[self][1])[first - start :])
+
+    def _logits(self, outputs: Tensor) -> Tensor:
         if self.training and self.settings.dropout:
             outputs = outputs * dropout_mask(outputs.shape, self.settings.dropout, outputs.device)
         return self.leave(outputs)[None]
 
-    def _in_order(self, features: Tensor, state: State) -> Tensor:
+    def _in_order(self, rows: Tensor, state: State) -> Tensor:
         position, hidden = state.get(self, (0, None))
         length, outputs = self.settings.sequence_length, []
-        while len(features):
+        while len(rows):
             count = _CUDNN_STEPS if self.settings.carry_state else length - position
-            output, hidden = self.cell(features[:count], hidden if position or self.settings.carry_state else None)
+            output, hidden = self.cell(rows[:count], hidden if position or self.settings.carry_state else None)
             outputs.append(output)
-            features, position = features[count:], (position + len(output)) % length
+            rows, position = rows[count:], (position + len(output)) % length
         state[self] = position, hidden
         return torch.cat(outputs)
 
-    def _all_windows_at_once(self, features: Tensor) -> Tensor:
+    def _all_windows_at_once(self, rows: Tensor, hidden: Any) -> Tensor:
         """Gradients stop at a window's start, so once the starting states are known the windows are one batch."""
-        count, length = len(features), min(self.settings.sequence_length, len(features))
-        windows = nn.functional.pad(features, (0, 0, 0, -count % length)).view(-1, length, features.shape[1])
-        starts = self._starting_states(windows) if self.settings.carry_state and len(windows) > 1 else None
+        count, length = len(rows), min(self.settings.sequence_length, len(rows))
+        windows = nn.functional.pad(rows, (0, 0, 0, -count % length)).view(-1, length, rows.shape[1])
+        starts = self._starting_states(windows, hidden) if self.settings.carry_state else None
         return self.cell(windows.transpose(0, 1), starts)[0].transpose(0, 1).flatten(0, 1)[:count]
 
     @torch.no_grad()
-    def _starting_states(self, windows: Tensor) -> Any:
-        ends: list[Any] = [None]
+    def _starting_states(self, windows: Tensor, hidden: Any) -> Any:
+        """(layers, windows, hidden), or for an LSTM two of those."""
+        paired, nothing = isinstance(self.cell, nn.LSTM), windows.new_zeros(self.settings.layers, self.settings.hidden)
+        starts: list[Any] = [hidden if hidden is not None else (nothing, nothing) if paired else nothing]
         for window in windows[:-1]:
-            ends.append(self.cell(window, ends[-1])[1])
-
-        def stacked(parts: Any) -> Tensor:  # (layers, windows, hidden)
-            return torch.stack([torch.zeros_like(parts[0]), *parts], dim=1)
-
-        return tuple(map(stacked, zip(*ends[1:], strict=True))) if isinstance(self.cell, nn.LSTM) else stacked(ends[1:])
+            starts.append(self.cell(window, starts[-1])[1])
+        return tuple(torch.stack(part, 1) for part in zip(*starts, strict=True)) if paired else torch.stack(starts, 1)

@@ -5,6 +5,7 @@ import re
 
 from cholec.errors import InputError, suggestion
 from cholec.temporal.base import Architecture
+from cholec.temporal.min_gru import MinGRU
 from cholec.temporal.recurrent import GRU, LSTM, RNN
 from cholec.temporal.tecno import TeCNO
 from cholec.temporal.trans_svnet import TransSVNet
@@ -13,6 +14,7 @@ ARCHITECTURES: dict[str, type[Architecture]] = {
     "rnn": RNN,
     "gru": GRU,
     "lstm": LSTM,
+    "min_gru": MinGRU,
     "tecno": TeCNO,
     "trans_svnet": TransSVNet,
 }

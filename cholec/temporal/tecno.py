@@ -25,6 +25,8 @@ class TeCNO(Architecture):
 
 def _hidden(rows: Tensor, taps: Tensor, bias: Tensor, dilation: int, count: int) -> Tensor:
     """The convolution and ReLU for the last `count` rows, as matrix products. Tap k looks k dilations back."""
+    if count == 1 and len(rows) == 2 * dilation + 1:  # a stream's step, whose cost is the number of calls
+        return torch.addmm(bias, rows[::dilation].flip(0).view(1, -1), taps.flatten(0, 1)).relu_()
     hidden = torch.addmm(bias, rows[-count:], taps[0])
     for k in (1, 2):
         if (reach := min(count, len(rows) - k * dilation)) > 0:

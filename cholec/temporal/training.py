@@ -1,21 +1,24 @@
 """The one trainer for all phase networks: one video a step."""
 
+import copy
 import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from cholec.data.procedure import UNLABELLED
-from cholec.learning import Epoch, OnEpoch, Trained, best_epoch, require_finite, snapshot
+from cholec.learning import Epoch, OnEpoch, Trained, require_finite, snapshot
 from cholec.metrics.protocols import accuracy
-from cholec.temporal.base import PhaseModel, Training, dropout_mask
+from cholec.temporal.augmentation import disturbed, picked_samples
+from cholec.temporal.base import PhaseModel
 from cholec.temporal.examples import Example
 from cholec.temporal.network import Network
+from cholec.temporal.reading import Reading
 
-VERSION = 1  # raise it when the same settings would train another network
-_MASK_SPAN = 8  # samples
+VERSION = 2  # raise it when the same settings would train another network
 _SMOOTHING_CAP = 16.0
 
 
@@ -24,25 +27,54 @@ def as_tensor(features: np.ndarray, device: torch.device) -> Tensor:
         return torch.from_numpy(features).to(device)
 
 
+def _finite(logits: Tensor) -> np.ndarray:
+    if not np.isfinite(values := logits.cpu().numpy()).all():
+        raise FloatingPointError("the network's output is NaN or infinite; try a lower learning rate")
+    return values
+
+
 @torch.inference_mode()
 def infer(model: PhaseModel, features: np.ndarray) -> np.ndarray:
-    """A whole video's (T, K) logits."""
-    logits = model.eval()(as_tensor(features, next(model.parameters()).device).float())[-1].cpu().numpy()
-    if not np.isfinite(logits).all():
-        raise FloatingPointError("the network's output is NaN or infinite; try a lower learning rate")
-    return logits
+    """A whole video's (T, K) logits, from a restored network."""
+    return _finite(model.eval()(as_tensor(features, next(model.parameters()).device).float())[-1])
 
 
-def _augment(features: Tensor, settings: Training) -> Tensor:
-    if settings.feature_noise:
-        features = torch.addcmul(features, torch.randn_like(features), features.std() * settings.feature_noise)
-    if settings.feature_dropout:
-        features = features * dropout_mask(features.shape, settings.feature_dropout, features.device)
-    if settings.time_masking:
-        spans = torch.rand(len(features) // _MASK_SPAN + 2, 1, device=features.device) >= settings.time_masking
-        shift = int(torch.randint(_MASK_SPAN, ()))
-        features = features * spans.repeat_interleave(_MASK_SPAN, dim=0)[shift : shift + len(features)]
-    return features
+def _first_needed(labels: np.ndarray) -> int:
+    """The first labelled step or, for the smoothing loss, the one before."""
+    return max(0, int((labels != UNLABELLED).argmax()) - 1)
+
+
+@torch.inference_mode()
+def _score(model: PhaseModel, reading: Reading, validation: Sequence[Example], device: torch.device) -> float | None:
+    """Mean accuracy on one lane of each video: the one that holds its first label."""
+    model.eval()
+    scores = []
+    for each in validation:
+        lane = slice(int((each.labels != UNLABELLED).argmax()) % reading.stride, None, reading.stride)
+        rows = reading.with_memory(reading.steps(as_tensor(each.features, device).float(), lane))
+        first = _first_needed(labels := each.labels[lane])
+        scores.append(accuracy(_finite(model.logits_from(rows, first)[-1]).argmax(axis=1), labels[first:]))
+    return float(np.mean(scores)) if scores else None
+
+
+class _Average:
+    """A moving average of a model's weights over about `horizon` steps; without one, the model itself."""
+
+    def __init__(self, model: PhaseModel, horizon: float, device: torch.device) -> None:
+        self._live, self._horizon, self._steps = model, horizon, 0
+        self._mean = copy.deepcopy(model).to(device) if horizon > 1 else model
+        self._weights = [[p.detach() for p in each.parameters() if p.requires_grad] for each in (self._mean, model)]
+
+    def update(self) -> None:
+        self._steps += 1
+        if self._mean is not self._live:
+            get_ema_multi_avg_fn(1 - 1 / min(self._steps, self._horizon))(*self._weights, None)
+
+    @property
+    def model(self) -> PhaseModel:
+        for own, live in zip(self._mean.buffers(), self._live.buffers(), strict=True):
+            own.copy_(live)
+        return self._mean
 
 
 def _roughness(logits: Tensor, labelled: Tensor) -> Tensor:
@@ -64,40 +96,45 @@ def train(
     stop_after: int | None = None,
     on_epoch: OnEpoch | None = None,
 ) -> Trained:
-    """Keep the epoch with the best validation accuracy, or the last where there is nothing to validate on.
+    """Keep the epoch that `keep_epoch` names, or the last where there is nothing to validate on.
 
     `base` holds the weights of `network.frozen_base()`. `stop_after` ends the schedule early, for a refit.
     """
-    settings = network.training
+    settings, reading, rng = network.training, network.reading, np.random.default_rng(seed)
     torch.manual_seed(seed)
     model = network.build(examples[0].features.shape[1], classes).to(device)
     if base is not None:
         model.get_submodule("base").load_state_dict(base)
     optimizer = settings.build_optimizer([(model.parameters(), 1.0)])
     phase_loss = settings.phase_loss(np.concatenate([example.labels for example in examples]), classes, device)
-    videos = [(as_tensor(each.features, device), as_tensor(each.labels, device)) for each in examples]
+    videos = [(as_tensor(each.features, device), each.labels) for each in examples]
+    average = _Average(model, settings.averaging * settings.epochs * len(videos), device)
     curve: list[Epoch] = []
     for number in range(1, (stop_after or settings.epochs) + 1):
         model.train()
         total = torch.zeros((), device=device)
         for step, index in enumerate(torch.randperm(len(videos)).tolist()):
-            features, labels = videos[index]
+            features, truth = videos[index]
+            picks = picked_samples(truth, reading.stride, settings.time_warp, rng)
+            if not (count := int(np.count_nonzero((truth := truth[picks]) != UNLABELLED))):
+                continue
             settings.set_rate(optimizer, number - 1 + step / len(videos))
-            logits = model(_augment(features.float(), settings))  # (stages, T, K)
-            labelled = labels != UNLABELLED
+            steps = reading.steps(features.float(), picks if isinstance(picks, slice) else as_tensor(picks, device))
+            rows, first = disturbed(reading.with_memory(steps), settings, reading.stride), _first_needed(truth)
+            logits, labels = model.logits_from(rows, first), as_tensor(truth[first:], device)  # (stages, T, K), (T,)
             loss = phase_loss(logits.transpose(1, 2), labels.expand(len(logits), -1))
             if settings.smoothing_loss:
-                loss = loss + settings.smoothing_loss * _roughness(logits, labelled)
-            loss = loss / (len(logits) * labelled.sum())
+                loss = loss + settings.smoothing_loss * _roughness(logits, labels != UNLABELLED)
+            loss = loss / (len(logits) * count)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
+            average.update()
             total += loss.detach()
         mean_loss = require_finite(total.item() / len(videos), number)
-        scores = [accuracy(infer(model, each.features).argmax(axis=1), each.labels) for each in validation]
-        curve.append(Epoch(number=number, loss=mean_loss, score=float(np.mean(scores)) if scores else None))
-        if best_epoch(curve) is curve[-1]:
-            weights = snapshot(model)
+        curve.append(Epoch(number=number, loss=mean_loss, score=_score(average.model, reading, validation, device)))
+        if settings.kept(curve) is curve[-1]:
+            weights = snapshot(average.model)
         if on_epoch:
             on_epoch(curve[-1])
     return Trained(weights, curve)

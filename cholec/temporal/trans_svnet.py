@@ -83,7 +83,13 @@ class _Head(PhaseModel):
         return self
 
     def forward(self, features: Tensor, state: State | None = None) -> Tensor:
-        logits = with_history(self.base(features, state)[-1], self.length - 1, state, self)
+        return self._answer(features, with_history(self.base(features, state)[-1], self.length - 1, state, self))
+
+    def logits_from(self, features: Tensor, first: int) -> Tensor:
+        return self._answer(features[first:], self.base(features)[-1, max(0, first - self.length + 1) :])
+
+    def _answer(self, features: Tensor, logits: Tensor) -> Tensor:
+        """`logits` are the base's for these features, after up to a window's worth before them."""
         padded = functional.pad(logits, (0, 0, len(features) + self.length - 1 - len(logits), 0))
         windows = self.embed(padded).unfold(0, self.length, 1).transpose(1, 2).contiguous()  # (T, L, W)
         if self.positions is not None:

@@ -65,15 +65,33 @@ def test_an_interrupted_run_resumes_to_the_same_weights(dataset, tmp_path, optim
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_mixed_precision_takes_a_step_like_full_precision(dataset, precision):
-    settings = Backbone(**TINY_BACKBONE, task="both")
+@pytest.mark.parametrize("clip_length", [1, 4])
+def test_mixed_precision_takes_a_step_like_full_precision(dataset, precision, clip_length):
+    settings = Backbone(**TINY_BACKBONE, task="both", clip_length=clip_length)
     full, mixed = (Trainer(settings, None, dataset, ["video01"], 0, CPU, each) for each in ("fp32", precision))
     assert mixed.scaler.is_enabled() == (precision == "fp16")
     assert mixed.run_epoch(1, steps=1) == pytest.approx(full.run_epoch(1, steps=1), rel=0.03)
 
 
-def test_accumulated_pieces_give_the_whole_batchs_step(dataset):
-    settings = Backbone(**TINY_BACKBONE | {"model": "test_convnext"}, task="both", optimizer="sgd")  # no batch norm
+def test_clips_tile_each_video_in_order_and_train_their_head_under_fixed_statistics(dataset):
+    settings = Backbone(**TINY_BACKBONE, task="phase", clip_length=4)
+    trainer = Trainer(settings, None, dataset, SPLIT.train, 0, CPU, "fp32")
+    clips = trainer.frames.clips(4, np.random.default_rng(0))
+    assert set(clips.flat) == set(range(len(trainer.frames)))
+    assert set(np.diff(clips).flat) == {0, 1}  # a video's first and last clips repeat a frame
+    assert not np.diff(np.searchsorted(trainer.frames.starts, clips, side="right")).any()
+    before = snapshot(trainer.learner)
+    trainer.run_epoch(1)
+    changed = {name for name, value in snapshot(trainer.learner).items() if not torch.equal(value, before[name])}
+    assert {"clip_head.cell.weight_hh_l0", "encoder.trunk.conv1.0.weight"} <= changed
+    assert not any("running" in name for name in changed)
+    with pytest.raises(InputError, match="clip_length needs the task"):
+        Backbone.parse({"task": "tools", "clip_length": 4}, "backbone")
+
+
+@pytest.mark.parametrize("change", [{"model": "test_convnext"}, {"clip_length": 4}], ids=str)  # no batch statistics
+def test_accumulated_pieces_give_the_whole_batchs_step(dataset, change):
+    settings = Backbone(**TINY_BACKBONE | change, task="both", optimizer="sgd")
     whole, pieces = (Trainer(settings, None, dataset, ["video01"], 0, CPU, "fp32") for _ in range(2))
     pieces.piece = 5
     before = snapshot(whole.learner)

@@ -1,15 +1,22 @@
 """One suite that every registered architecture must pass, and checks against plain forms of the published models."""
 
+from itertools import accumulate
+
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import load, save
 from torch.nn import functional
 
 from cholec.learning import Optimization, snapshot
+from cholec.temporal.augmentation import picked_samples
 from cholec.temporal.base import dropout_mask
 from cholec.temporal.examples import Example, pair_examples
+from cholec.temporal.min_gru import _Recurrence
 from cholec.temporal.network import Network, PhaseModels
+from cholec.temporal.reading import Reading
 from cholec.temporal.registry import ARCHITECTURES
 from cholec.temporal.training import infer, train
 
@@ -21,6 +28,10 @@ VARIANTS = [{"architecture": name} for name in ARCHITECTURES] + [
     {"architecture": "rnn", "carry_state": False, "sequence_length": 7},
     {"architecture": "tecno", "layers": 3},
     {"architecture": "trans_svnet", "width": 9, "positions": True, "sequence_length": 5, "tecno": {"layers": 2}},
+    *({"architecture": name, "stride": 4, "memory": "both"} for name in ARCHITECTURES),
+    {"architecture": "lstm", "stride": 3, "carry_state": False, "sequence_length": 7},
+    {"architecture": "tecno", "layers": 2, "memory": "totals"},
+    {"architecture": "gru", "hidden": 1, "memory": "peaks", "sequence_length": 7},  # its input counts as wide
 ]
 every_variant = pytest.mark.parametrize("section", VARIANTS, ids=str)
 
@@ -31,7 +42,9 @@ def network(**section):
 
 def built(section, inputs=6, classes=4):
     torch.manual_seed(0)
-    return network(**section).build(inputs, classes).eval().requires_grad_(False), torch.randn(90, inputs)
+    settings = network(**section)
+    model = settings.restore(snapshot(settings.build(inputs, classes)), inputs, classes, CPU)
+    return model.requires_grad_(False), torch.randn(90, inputs)
 
 
 def tensors_in(value):
@@ -80,13 +93,13 @@ def test_saving_and_loading_changes_nothing(section):
     model, features = built(section)
     stored = Network.model_validate_json(network(**section).model_dump_json())
     assert stored == network(**section) == network(**stored.flat())
-    assert torch.equal(stored.restore(load(save(snapshot(model))), 6, 4, CPU)(features), model(features))
+    assert torch.equal(stored.restore(load(save(snapshot(model.model))), 6, 4, CPU)(features), model(features))
 
 
 @every_variant
 def test_cutting_at_history_start_changes_no_later_output(section):
     model, features = built(section)
-    start = network(**section).architecture.history_start(60)
+    start = network(**section).history_start(60)
     torch.testing.assert_close(model(features[start:])[:, 60 - start :], model(features)[:, 60:], rtol=0, atol=1e-5)
 
 
@@ -94,6 +107,56 @@ def test_cutting_at_history_start_changes_no_later_output(section):
 def test_training_computes_the_function_that_inference_does(section):
     model, features = built(section | {"dropout": 0})
     torch.testing.assert_close(model.train()(features), model.eval()(features), rtol=0, atol=1e-5)
+
+
+@every_variant
+@pytest.mark.parametrize("first", [1, 40])
+def test_skipping_a_videos_start_changes_no_later_logit_or_gradient(section, first):
+    settings = network(**section | ({} if section["architecture"] == "trans_svnet" else {"dropout": 0}))
+    model, rows = settings.build(6, 4), torch.randn(60, settings.reading.width(6))
+    short, whole = model.logits_from(rows, first), model(rows)[:, first:]
+    torch.testing.assert_close(short, whole, rtol=0, atol=1e-5)
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    gradients = (torch.autograd.grad(out[..., 0].sum(), trained) for out in (short, whole))
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
+
+
+def test_a_lane_holds_its_samples_their_recent_mean_and_the_memory_of_those():
+    reading, features = Reading(stride=2, memory="both"), torch.tensor([[2.0], [4], [0], [0], [8], [2]])
+    sample, mean, total, peak, elapsed = reading.with_memory(reading.steps(features, slice(1, None, 2))).T
+    assert (sample.tolist(), mean.tolist(), peak.tolist()) == ([4, 0, 2], [3, 0, 5], [3, 3, 5])
+    assert (20 * (2 * total).sinh()).tolist() == pytest.approx([6, 6, 16])
+    assert (600 * elapsed.expm1()).tolist() == pytest.approx([2, 4, 6])
+
+
+@given(st.lists(st.integers(-1, 2), min_size=1, max_size=60), st.integers(1, 9), st.sampled_from([0, 0.5, 2]))
+def test_a_warped_video_keeps_its_order_and_never_runs_empty(labels, stride, warp):
+    picks = np.arange(len(labels))[picked_samples(np.array(labels), stride, warp, np.random.default_rng(0))]
+    assert len(picks)
+    assert ((np.diff(picks) >= 0) & (np.diff(picks) <= stride * np.exp(warp) + 1)).all()
+
+
+def test_time_warp_changes_each_phases_length_apart():
+    labels, rng = np.arange(2).repeat(1000), np.random.default_rng(0)
+    lengths = np.log([np.bincount(labels[picked_samples(labels, 4, 1, rng)]) / 250 for _ in range(200)])
+    assert 0.9 < np.abs(lengths).max() < 1.02
+    assert abs(np.corrcoef(lengths.T)[0, 1]) < 0.2
+
+
+def test_averaging_over_all_steps_is_the_mean_of_their_weights():
+    def weights(**more):
+        settings = network(layers=1, stages=1, epochs=3, lr=0.1, averaging=more.pop("averaging", 0))
+        return train(settings, cue_videos(0, 1, 3), [], classes=3, seed=0, device=CPU, **more).weights
+
+    steps = [weights(stop_after=number) for number in (1, 2, 3)]
+    torch.testing.assert_close(weights(averaging=1), {key: sum(each[key] for each in steps) / 3 for key in steps[0]})
+
+
+def test_the_scan_and_its_gradients_equal_the_recurrence():
+    keep, add = (torch.rand(37, 3, dtype=torch.double, requires_grad=True) for _ in range(2))
+    plain = torch.stack(list(accumulate(range(1, 37), lambda h, t: keep[t] * h + add[t], initial=add[0])))
+    torch.testing.assert_close(ours := _Recurrence.apply(keep, add), plain)
+    torch.testing.assert_close(*(torch.autograd.grad(out.square().sum(), [keep, add]) for out in (ours, plain)))
 
 
 def cue_videos(seed, count, classes):
@@ -131,6 +194,10 @@ def test_learns_a_task_that_needs_memory(name, classes):
         {"feature_dropout": 0.3},
         {"feature_noise": 0.3},
         {"time_masking": 0.3},
+        {"time_warp": 0.5},
+        {"averaging": 0.5},
+        {"stride": 2},
+        {"memory": "peaks"},
     ],
     ids=str,
 )
@@ -151,6 +218,8 @@ def test_the_best_epoch_is_kept_and_a_refit_stops_there():
     assert save(train(settings, data, [], classes=3, seed=0, device=CPU, stop_after=best).weights) == save(
         trained.weights
     )
+    last = train(network(layers=2, epochs=6, lr=0.1, keep_epoch="last"), data, contrary, classes=3, seed=0, device=CPU)
+    assert save(last.weights) == save(train(settings, data, [], classes=3, seed=0, device=CPU).weights)
 
 
 def test_median_frequency_weights_are_inverse_to_class_counts():
@@ -187,12 +256,11 @@ def test_recurrent_gradients_equal_truncated_backpropagation(name, inputs):
     model = network(architecture=name, hidden=5, sequence_length=7).build(inputs, 3)
     features, hidden, outputs = torch.randn(30, inputs), None, []
     for window in features.split(7):
-        output, hidden = model.cell(window, hidden)
+        output, hidden = model.cell(model.enter(window), hidden)
         hidden = tuple(part.detach() for part in hidden) if name == "lstm" else hidden.detach()
         outputs.append(model.leave(output))
-    gradients = (
-        torch.autograd.grad(out.square().sum(), model.parameters()) for out in (model(features)[0], torch.cat(outputs))
-    )
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    gradients = (torch.autograd.grad(out.square().sum(), trained) for out in (model(features)[0], torch.cat(outputs)))
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
 
 
@@ -233,5 +301,7 @@ def test_transition_models_follow_the_baseline_unless_told_otherwise():
     section = {"architecture": "lstm", "hidden": 9, "lr": 0.1}
     alike = PhaseModels.from_section(section | {"transition": {"epochs": 3}}, "test")
     assert alike.transition == network(**section, epochs=3)
+    clipped = PhaseModels.from_section({"stride": 2, "memory": "both", "transition": {"context": "clip"}}, "test")
+    assert clipped.transition.reading == Reading(stride=2)
     other = PhaseModels.from_section(section | {"transition": {"architecture": "tecno", "context": "clip"}}, "test")
     assert (other.transition, other.context) == (network(lr=0.1), "clip")

@@ -12,6 +12,7 @@ from search.tables import STRATEGIES
 from search.workspace import Workspace
 from tests import stores
 from tests.commands import cholec, in_process
+from tests.search.test_registry import assert_stream_agrees, scored_phases
 from tests.spaces import PIXELS, TOOLS, write_space
 
 
@@ -244,3 +245,32 @@ def test_a_dry_run_estimates_and_stores_nothing(prepared, capsys):
     assert small["gpu_memory_gb"] > 0
     assert not Workspace.open(prepared).searches()
     assert not (prepared / "cache").exists()
+
+
+def test_clips_folds_and_an_ensemble_go_from_the_search_to_a_stream(prepared, generated):
+    backbone = PIXELS["backbone"] | {"task": "both", "clip_length": 4, "out_of_fold": 2}
+    methods = {
+        "stride": 2,
+        "memory": "both",
+        "time_warp": 0.5,
+        "averaging": 0.5,
+        "ensemble": 2,
+        "architecture": "min_gru",
+    }
+    models = methods | {"epochs": 3, "lr": {"choice": [0.01, 0.02]}, "pruning": False, "transition": {"epochs": 1}}
+    space = TOOLS | {"sampler": "grid", "backbone": backbone, "phase_model": models}
+    assert search.dry_run(space, "data", workspace=prepared)["hours"]["backbones"] > 0
+    cholec("search", write_space(prepared, space), "--data", "data", "--name", "s", "--cpus", 1, workspace=prepared)
+    recipes = [record.recipe for record in records(prepared, "s")]
+    assert [(recipe.source.folds, len(recipe.models.members)) for recipe in recipes] == [(1, 1), (1, 2), (2, 1), (2, 2)]
+    search.cache_usage(workspace=prepared, prune=True)
+    stored = stores.cache_entries(prepared)
+    counts = Counter(entry.partition("/")[0] for entry in stored)
+    assert (counts["backbone"], counts["features"]) == (1 + 2, 5 + 3)
+    search.promote("s", "m", workspace=prepared, trial=3)
+    assert stores.cache_entries(prepared) == stored
+    model, video = search.load_model("m", workspace=prepared), generated / "videos/video04.mp4"
+    assert model.predict(video).phases == scored_phases(prepared, "s", "video04", 3)
+    assert_stream_agrees(model, video)
+    assert search.score_on_test("s", workspace=prepared, trial=3, refit=True)["accuracy"] > 0
+    assert sum(entry.startswith("backbone") for entry in stores.cache_entries(prepared)) == 2 * 3

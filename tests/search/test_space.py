@@ -114,10 +114,10 @@ def drawn_models(name, *overrides):
 
 @pytest.mark.parametrize("key", ["hidden", "architecture.lstm.hidden", "architecture.choice.lstm.hidden"])
 def test_set_changes_one_architectures_setting_and_keeps_the_rest(key):
-    networks = [models.baseline for models in drawn_models("tool-signals", f"phase_model.{key}=128")]
+    networks = [models.baseline for models in drawn_models("six-videos", f"phase_model.{key}=128")]
     assert {network.name for network in networks} == {"tecno", "lstm"}
     own = {(n.architecture.hidden, n.architecture.sequence_length) for n in networks if n.name == "lstm"}
-    assert own == {(128, 100), (128, 200), (128, 500)}
+    assert own == {(128, 25), (128, 50)}
 
 
 def test_set_keeps_a_picked_options_settings_and_nested_ones_and_takes_distributions():
