@@ -1,6 +1,6 @@
 """All five architectures on the tool-signal track's validation videos.
 
-Usage: python benchmarks/architectures.py FOLDER WORKSPACE
+Usage: python -m benchmarks.architectures FOLDER WORKSPACE
 """
 
 import sys

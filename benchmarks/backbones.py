@@ -1,4 +1,4 @@
-"""Does fine-tuning help on the six real videos? Usage: python benchmarks/backbones.py FOLDER WORKSPACE"""
+"""Does fine-tuning help on the six real videos? Usage: python -m benchmarks.backbones FOLDER WORKSPACE"""
 
 import sys
 

@@ -1,6 +1,6 @@
 """Does a long search slow down or grow? Tiny trials on generated data, sampled by TPE.
 
-Usage: python benchmarks/many_trials.py NEW_FOLDER [TRIALS]
+Usage: python -m benchmarks.many_trials NEW_FOLDER [TRIALS]
 """
 
 import subprocess

@@ -1,0 +1,1 @@
+"""Measurements. `python -m benchmarks.speed` prints the table of docs/performance.md."""
