@@ -29,7 +29,7 @@ FOLDS, VIDEOS = 4, 48
 _BURST = 8  # samples, on average
 _CLEANER, _NOISIER = (0.05, 0.005), (0.2, 0.02)  # shares of a tool's time in view that is missed, and of the rest
 TRACKS = {  # the errors in training videos and in others, and the number of seeds
-    "Annotated": (None, None, 3),
+    "Annotated": (None, None, 2),
     "Noisy": (_CLEANER, _NOISIER, 1),
     "Noisy in training too": (_NOISIER, _NOISIER, 1),
 }

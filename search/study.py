@@ -1,5 +1,6 @@
 """One level's trials in Optuna, whose storage is the record."""
 
+import copy
 import json
 import os
 import time
@@ -11,7 +12,7 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.samplers import BaseSampler, GPSampler, PartialFixedSampler, QMCSampler, RandomSampler, TPESampler
-from optuna.storages import RDBStorage
+from optuna.storages import InMemoryStorage, RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from cholec.errors import InputError
@@ -113,28 +114,42 @@ def _allows(distribution: Any, value: Any) -> bool:
 
 
 class Study:
+    """Samples on a copy in memory, without the records: in the database each parameter would cost several queries."""
+
     def __init__(self, search: Search, storage: RDBStorage, domain: Domain) -> None:
         self._domain, self._seed, self._storage = domain, search.plan.seed, storage
         name = _study_name(search, domain.level)
-        self._study = optuna.create_study(study_name=name, storage=storage, direction="maximize", load_if_exists=True)
-        self._id = storage.get_study_id_from_name(name)
-        trials = self._study.get_trials(deepcopy=False)
-        self.count = len(trials)
-        self.unfinished = [trial.number for trial in trials if not trial.state.is_finished()]  # to be run again
-        self._own_accuracy: dict[int, float] = {}
+        optuna.create_study(study_name=name, storage=storage, direction="maximize", load_if_exists=True)
+        self._id, self._memory = storage.get_study_id_from_name(name), InMemoryStorage()
+        self._study = optuna.create_study(study_name=name, storage=self._memory, direction="maximize")
+        self._copy_id = self._memory.get_study_id_from_name(name)
+        self._sampler_notes = storage.get_study_system_attrs(self._id)
+        for key, value in self._sampler_notes.items():
+            self._memory.set_study_system_attr(self._copy_id, key, value)
+        self._stored_ids: list[int] = []  # by trial number
+        self._own_accuracy: dict[int, float] = {}  # of the complete trials
+        self.unfinished: list[int] = []  # to be run again
+        for trial in storage.get_all_trials(self._id, deepcopy=False):
+            self._stored_ids.append(storage.get_trial_id_from_study_id_trial_number(self._id, trial.number))
+            if not trial.state.is_finished():
+                self.unfinished.append(trial.number)
+            elif (record := _record(trial)) and record.outcome.result:
+                self._own_accuracy[trial.number] = record.outcome.result.own_accuracy
+            trial.user_attrs = {}
+            self._memory.create_new_trial(self._copy_id, trial)
         self._open: dict[int, optuna.Trial] = {}
 
+    @property
+    def count(self) -> int:
+        return len(self._stored_ids)
+
     def records(self) -> Iterator[Record]:
-        return filter(None, map(_record, self._study.get_trials(deepcopy=False)))
+        return filter(None, map(_record, self._storage.get_all_trials(self._id, deepcopy=False)))
 
     def _best_recipes(self) -> Iterator[Recipe]:
         """By their own baselines, since a poor one may have been carried by its companions."""
-        complete = self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-        for trial in complete:
-            if trial.number not in self._own_accuracy and (record := _record(trial)) and record.outcome.result:
-                self._own_accuracy[trial.number] = record.outcome.result.own_accuracy
-        for record in map(_record, sorted(complete, key=lambda trial: -self._own_accuracy[trial.number])):
-            if record and record.recipe:
+        for number in sorted(self._own_accuracy, key=lambda number: (-self._own_accuracy[number], number)):
+            if (record := _record(self._storage.get_trial(self._stored_ids[number]))) and record.recipe:
                 yield record.recipe
 
     def _sampler(self, number: int) -> BaseSampler:
@@ -168,10 +183,9 @@ class Study:
                 PartialFixedSampler(fixed, RandomSampler(derive_seed(self._seed, number))) if start else sampler
             )
             if self.unfinished:
-                trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id, self.unfinished.pop(0))
-                trial = optuna.Trial(self._study, trial_id)
+                trial = optuna.Trial(self._study, self._copy_trial_id(self.unfinished.pop(0)))
             else:
-                trial, self.count = self._study.ask(), self.count + 1
+                trial = self._study.ask()
             drawn = domain.references[number] if index < 0 else distributions.draw(domain.tree, pick)
         try:
             recipe, outcome = domain.recipe(drawn, index < 0).with_companions(self._best_recipes()), Outcome()
@@ -187,17 +201,36 @@ class Study:
             code_version=code_version(),
             started=time.time(),
         )
-        trial.set_user_attr("record", record.model_dump_json())
+        self._store_start(record)
         self._open[number] = trial
         return record
 
+    def _copy_trial_id(self, number: int) -> int:
+        return self._memory.get_trial_id_from_study_id_trial_number(self._copy_id, number)
+
+    def _store_start(self, record: Record) -> None:
+        """A new trial is stored whole, in one transaction."""
+        for key, value in self._memory.get_study_system_attrs(self._copy_id).items():
+            if self._sampler_notes.get(key) != value:
+                self._storage.set_study_system_attr(self._id, key, value)
+                self._sampler_notes[key] = value
+        if record.number < self.count:
+            self._storage.set_trial_user_attr(self._stored_ids[record.number], "record", record.model_dump_json())
+            return
+        trial = copy.copy(self._memory.get_trial(self._copy_trial_id(record.number)))
+        trial.user_attrs = {"record": record.model_dump_json()}
+        self._stored_ids.append(self._storage.create_new_trial(self._id, trial))
+
     def tell(self, record: Record) -> None:
-        trial = self._open.pop(record.number)
+        trial, stored, state = self._open.pop(record.number), self._stored_ids[record.number], _STATES[record.state]
         if record.state == "pruned":
-            with warnings.catch_warnings(action="ignore"):  # reported already, if a driver died just after
-                if record.fold_scores:
-                    trial.report(record.fold_scores[-1], _FOLD_STEP + len(record.fold_scores))
-                else:
-                    trial.report(max(epoch.score or 0 for epoch in record.curve), record.curve[-1].number)
-        trial.set_user_attr("record", record.model_dump_json())
-        self._study.tell(trial, record.objective, _STATES[record.state])
+            if record.fold_scores:
+                step, score = _FOLD_STEP + len(record.fold_scores), record.fold_scores[-1]
+            else:
+                step, score = record.curve[-1].number, max(epoch.score or 0 for epoch in record.curve)
+            self._storage.set_trial_intermediate_value(stored, step, score)
+            self._memory.set_trial_intermediate_value(self._copy_trial_id(record.number), step, score)
+        self._storage.set_trial_user_attr(stored, "record", record.model_dump_json())
+        self._storage.set_trial_state_values(stored, state, self._study.tell(trial, record.objective, state).values)
+        if record.outcome.result:
+            self._own_accuracy[record.number] = record.outcome.result.own_accuracy

@@ -1,6 +1,8 @@
 """A search in MLflow: one parent run for a search, a child for each trial."""
 
+import json
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from mlflow.entities import Metric, Param, RunTag, ViewType
@@ -145,10 +147,11 @@ class Runs:
         metrics: dict[str, float],
         params: dict[str, Any] | None = None,
         tags: dict[str, str] | None = None,
+        points: Sequence[Metric] = (),
     ) -> None:
         self.client.log_batch(
             run,
-            [Metric(name, value, int(when * 1000), 0) for name, value in metrics.items()],
+            [*points, *(Metric(name, value, int(when * 1000), 0) for name, value in metrics.items())],
             [Param(name, str(value)[:6000]) for name, value in (params or {}).items()],
             [RunTag(name, value) for name, value in (tags or {}).items()],
         )
@@ -178,9 +181,15 @@ class Runs:
         key, plan, outcome = (record.level, record.number), self._search.plan, record.outcome
         if key in self.finished:
             return self.ids[key]
-        if key not in self.ids:
-            tags = {"level": record.level, "trial": str(record.number), "state": "running"}
-            self.ids[key] = self._create(_run_name(record), record.started, tags | {"mlflow.parentRunId": self.parent})
+        told = {"state": record.state, "code_version": record.code_version, "device": outcome.device}
+        told |= {
+            "error": outcome.error or "",
+            "computed": ", ".join(f"{n} {kind}" for kind, n in outcome.computed.items()),
+        }
+        tags = {name: value for name, value in told.items() if value} | {"mlflow.runName": _run_name(record)}
+        if new := key not in self.ids:
+            place = {"level": record.level, "trial": str(record.number), "mlflow.parentRunId": self.parent}
+            self.ids[key] = self._create(_run_name(record), record.started, tags | place)
         elif key not in self._epochs_logged:
             self.client.update_run(self.ids[key], "RUNNING")
         run, logged = self.ids[key], self._epochs_logged.get(key)
@@ -191,21 +200,24 @@ class Runs:
             for name, value in {"train_loss": epoch.loss, "val_score": epoch.score, **epoch.metrics}.items()
             if value is not None
         ]
-        if points:
-            self.client.log_batch(run, points)
-        params = recipe_params(record.recipe) | {"seed": plan.seed} if record.recipe and logged is None else {}
-        told = {"code_version": record.code_version, "device": outcome.device, "error": outcome.error}
-        told["mlflow.runName"] = _run_name(record)
-        told |= {"state": record.state, "computed": ", ".join(f"{n} {kind}" for kind, n in outcome.computed.items())}
-        if params or record.finished:
-            tags = {name: value for name, value in told.items() if value}
-            self.log(run, record.finished or 0, _result_metrics(record), params, tags)
-        self._epochs_logged[key] = len(record.curve)
-        if record.finished and record.state != "running":
+        ended = record.finished is not None and record.state != "running"
+        if ended:  # first, since MLflow reads the whole run to find its folder
             whole = {"record": record.model_dump(mode="json"), "seed": plan.seed, "split": plan.split.model_dump()}
             whole |= {"folds": plan.folds, "data": plan.data.name, "data_fingerprint": plan.fingerprint}
-            self.client.log_dict(run, whole, "trial.json")
-            self.client.set_terminated(run, _RUN_STATUS[record.state], int(record.finished * 1000))
+            self.client.log_text(run, json.dumps(whole), "trial.json")
+        params = recipe_params(record.recipe) | {"seed": plan.seed} if record.recipe and logged is None else {}
+        if params or points or ended:
+            self.log(
+                run,
+                record.finished or 0,
+                _result_metrics(record),
+                params,
+                tags if (params or ended) and not new else {},
+                points,
+            )
+        self._epochs_logged[key] = len(record.curve)
+        if ended:
+            self.client.set_terminated(run, _RUN_STATUS[record.state], int((record.finished or 0) * 1000))
             self.finished.add(key)
             del self._epochs_logged[key]
         return run

@@ -24,7 +24,8 @@ phase_model:
         layers: {int: [2, 3]}
         dropout: {uniform: [0.1, 0.4]}
         memory: {choice: [none, peaks]}
-  transition: {context: full, epochs: 10}
+  transition: {context: full, epochs: {choice: [10, 20]}}
 cascade:
-  buffer_size: {sweep: [1, 10, 30, 100, 200]}
+  buffer_size: {sweep: [1, 10, 30, 60, 100, 200]}
+  per_phase: {choice: [false, true]}
   threshold: {sweep: {from: 0, to: 1, step: 0.02}}

@@ -4,7 +4,8 @@ import csv
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import compress, repeat, zip_longest
+from itertools import compress, repeat
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -64,10 +65,9 @@ def read_table(path: Path, column_names: Collection[str] = ()) -> Table:
     tail = [line for line in lines[-1000:] if re.search(r"\d", line)][-20:]
     separator = next((mark for mark in "\t;,|" if 2 * sum(mark in line for line in tail) > len(tail)), " ")
     filler = separator + " \t\"'"
-    kept = np.fromiter(map(bool, map(str.strip, lines, repeat(filler))), bool, len(lines))
-    numbers = np.flatnonzero(kept) + 1
-    if not kept.all():
-        lines = list(compress(lines, kept))
+    numbers = np.arange(1, len(lines) + 1)
+    if not all(kept := list(map(str.strip, lines, repeat(filler)))):
+        lines, numbers = list(compress(lines, kept)), numbers[list(map(bool, kept))]
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
 
@@ -96,9 +96,12 @@ def read_table(path: Path, column_names: Collection[str] = ()) -> Table:
     rows = split(lines[start:])
     if len(rows) != len(lines) - start:
         raise InputError(f"{path}: a quote is not closed on its line.")
-    if not rows or not 2 <= max(map(len, rows)) <= MAX_COLUMNS:
+    widths = set(map(len, rows))
+    if not 2 <= (width := max(widths, default=0)) <= MAX_COLUMNS:
         raise InputError(f"{path}: found no rows of a frame number and up to {MAX_COLUMNS - 1} labels.")
-    columns: list[Sequence[str]] = list(zip_longest(*rows, fillvalue=""))
+    if len(widths) > 1:
+        rows = [row + [""] * (width - len(row)) for row in rows]
+    columns: list[Sequence[str]] = [list(map(itemgetter(i), rows)) for i in range(width)]
     columns += [[""] * len(rows)] * (len(header) - len(columns))
     used = [i for i, column in enumerate(columns) if any(header[i : i + 1]) or any(map(str.strip, column))]
     header = tuple(header[i] if i < len(header) else "" for i in used) if header else ()
