@@ -38,14 +38,12 @@ _SHARED = {"optimizer": "adamw", "weight_decay": 0.01, "lr": 4e-3, "dropout": 0.
 _STRIDED = _PLAIN | {"stride": 8, "layers": 6, "epochs": 30}
 _MEMORY = _STRIDED | {"memory": "both", "layers": 4}
 _WARPED = _MEMORY | {"time_warp": 1}
-_AVERAGED = _WARPED | {"averaging": 0.2, "schedule": "constant"}
-_MIN_GRU = {key: value for key, value in _AVERAGED.items() if key not in ("stages", "memory")}
+_MIN_GRU = {key: value for key, value in _WARPED.items() if key not in ("stages", "memory")}
 METHODS = {
     "A plain TCN": _PLAIN,
     "+ stride": _STRIDED,
     "+ memory": _MEMORY,
     "+ time warp": _WARPED,
-    "+ averaging": _AVERAGED,
     "minGRU for TCN and memory": _MIN_GRU | {"architecture": "min_gru", "layers": 2},
 }
 ENSEMBLE = "Ensemble of the last two"

@@ -14,7 +14,7 @@ from search.study import ranked, read_records
 from search.tables import Table, percent
 from search.workspace import Workspace
 
-_METHODS = {"stride": 2, "time_warp": 0.7, "averaging": 0.2, "keep_epoch": "last", "feature_dropout": 0.3}
+_METHODS = {"stride": 2, "time_warp": 0.7, "schedule": "cosine", "keep_epoch": "last", "feature_dropout": 0.3}
 SPACE = {
     "split": {"train": "1-4", "val": 5},
     "sampler": "grid",

@@ -1,5 +1,6 @@
 """Hyperparameter search for surgical phase recognition. The names below are the Python API."""
 
+import gc
 import os
 from importlib import import_module
 from typing import Any
@@ -13,6 +14,10 @@ os.environ.update(
     RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on Linux too, keeps Ray on loopback unless it is given an address
 )
+
+FEW_COLLECTIONS = 200_000  # importing torch, or reading annotations, makes many objects and little garbage
+if os.environ.get("CHOLEC_WORKER"):
+    gc.set_threshold(FEW_COLLECTIONS)
 
 _API = {  # imported on first use, so that `cholec --help` and `cholec status` need no torch
     "prepare": "search.datasets",

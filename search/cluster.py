@@ -32,6 +32,8 @@ _WORKER_SETTINGS = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # a worker without a GPU sees none
     "HF_HUB_OFFLINE": "1",  # the driver has pinned all weights
     "OPENBLAS_NUM_THREADS": "1",
+    "CHOLEC_WORKER": "1",  # see search/__init__.py
+    "RAY_enable_worker_prestart": "0",  # those workers lack our settings, and are never used
 }
 
 

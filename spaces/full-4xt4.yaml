@@ -38,7 +38,6 @@ phase_model:
   feature_noise: {uniform: [0, 1]}
   time_masking: {uniform: [0, 0.4]}
   time_warp: {uniform: [0, 1.2]}
-  averaging: {choice: [0, 0.2]}
   stride: {choice: [1, 4, 8]}
   memory: {choice: [none, totals, peaks, both]}
   ensemble: {choice: [1, 3]}

@@ -3,16 +3,16 @@ backbone: tool_signals
 phase_model:
   trials: 10
   stride: 8
-  epochs: 40
+  epochs: 60
+  schedule: cosine
   keep_epoch: last
   optimizer: adamw
   weight_decay: 0.01
-  lr: {log: [2e-3, 1e-2]}
-  averaging: {uniform: [0.1, 0.3]}
+  lr: {log: [3e-3, 1.2e-2]}
   time_warp: {uniform: [0.4, 1.3]}
   label_smoothing: {choice: [0, 0.1]}
   ensemble: {choice: [1, 3]}
-  pruning: {grace: 20}
+  pruning: {grace: 60}  # a cosine schedule ranks trials poorly before its end
   architecture:
     choice:
       tecno:

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
 from cholec.learning import Epoch, Optimization, best_epoch
-from cholec.settings import DropRate, Settings, Share
+from cholec.settings import DropRate, Settings
 
 State = dict[Any, Any]  # what a stream remembers, filed by the module that needs it; it must not grow without bound
 
@@ -19,7 +19,6 @@ class Training(Optimization):
     feature_noise: NonNegativeFloat = Field(0, description="In standard deviations of the video's features.")
     time_masking: DropRate = Field(0, description="Share of the samples that are blanked, in short spans.")
     time_warp: float = Field(0, ge=0, le=2, description="Each phase plays up to exp(this) times faster or slower.")
-    averaging: Share = Field(0, description="Keep a moving average of the weights, over this share of the steps.")
     keep_epoch: Literal["best", "last"] = "best"
 
     def kept(self, curve: list[Epoch]) -> Epoch:

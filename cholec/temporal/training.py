@@ -1,13 +1,11 @@
 """The one trainer for all phase networks: one video a step."""
 
-import copy
 import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from cholec.data.procedure import UNLABELLED
 from cholec.learning import Epoch, OnEpoch, Trained, require_finite, snapshot
@@ -57,26 +55,6 @@ def _score(model: PhaseModel, reading: Reading, validation: Sequence[Example], d
     return float(np.mean(scores)) if scores else None
 
 
-class _Average:
-    """A moving average of a model's weights over about `horizon` steps; without one, the model itself."""
-
-    def __init__(self, model: PhaseModel, horizon: float, device: torch.device) -> None:
-        self._live, self._horizon, self._steps = model, horizon, 0
-        self._mean = copy.deepcopy(model).to(device) if horizon > 1 else model
-        self._weights = [[p.detach() for p in each.parameters() if p.requires_grad] for each in (self._mean, model)]
-
-    def update(self) -> None:
-        self._steps += 1
-        if self._mean is not self._live:
-            get_ema_multi_avg_fn(1 - 1 / min(self._steps, self._horizon))(*self._weights, None)
-
-    @property
-    def model(self) -> PhaseModel:
-        for own, live in zip(self._mean.buffers(), self._live.buffers(), strict=True):
-            own.copy_(live)
-        return self._mean
-
-
 def _roughness(logits: Tensor, labelled: Tensor) -> Tensor:
     """The squared change in log-probability from the sample before, summed over stages and labelled samples."""
     log_probabilities = logits.log_softmax(dim=2)
@@ -108,7 +86,6 @@ def train(
     optimizer = settings.build_optimizer([(model.parameters(), 1.0)])
     phase_loss = settings.phase_loss(np.concatenate([example.labels for example in examples]), classes, device)
     videos = [(as_tensor(each.features, device), each.labels) for each in examples]
-    average = _Average(model, settings.averaging * settings.epochs * len(videos), device)
     curve: list[Epoch] = []
     for number in range(1, (stop_after or settings.epochs) + 1):
         model.train()
@@ -129,12 +106,11 @@ def train(
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-            average.update()
             total += loss.detach()
         mean_loss = require_finite(total.item() / len(videos), number)
-        curve.append(Epoch(number=number, loss=mean_loss, score=_score(average.model, reading, validation, device)))
+        curve.append(Epoch(number=number, loss=mean_loss, score=_score(model, reading, validation, device)))
         if settings.kept(curve) is curve[-1]:
-            weights = snapshot(average.model)
+            weights = snapshot(model)
         if on_epoch:
             on_epoch(curve[-1])
     return Trained(weights, curve)

@@ -1,5 +1,6 @@
 """The `cholec` command. Commands parse, call one function and print; heavy imports wait until they run."""
 
+import atexit
 import errno
 import gc
 import signal
@@ -8,6 +9,7 @@ import sys
 import typer
 
 from cholec.errors import InputError
+from search import FEW_COLLECTIONS
 from search.cli import data, demo, models, results, searching, system
 from search.errors import SearchError
 
@@ -49,7 +51,8 @@ def _interrupt(number: int, frame: object) -> None:
 def main() -> None:
     """Exit codes: 0 done, 1 failed or interrupted, 2 bad input."""
     signal.signal(signal.SIGTERM, _interrupt)
-    gc.set_threshold(200_000)  # importing torch, or reading annotations, makes many objects and little garbage
+    gc.set_threshold(FEW_COLLECTIONS)
+    atexit.register(gc.freeze)  # spares the last collection, which takes a second once torch is loaded
     try:
         app(prog_name="cholec")
     except SystemExit as leaving:

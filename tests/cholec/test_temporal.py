@@ -143,15 +143,6 @@ def test_time_warp_changes_each_phases_length_apart():
     assert abs(np.corrcoef(lengths.T)[0, 1]) < 0.2
 
 
-def test_averaging_over_all_steps_is_the_mean_of_their_weights():
-    def weights(**more):
-        settings = network(layers=1, stages=1, epochs=3, lr=0.1, averaging=more.pop("averaging", 0))
-        return train(settings, cue_videos(0, 1, 3), [], classes=3, seed=0, device=CPU, **more).weights
-
-    steps = [weights(stop_after=number) for number in (1, 2, 3)]
-    torch.testing.assert_close(weights(averaging=1), {key: sum(each[key] for each in steps) / 3 for key in steps[0]})
-
-
 def test_the_scan_and_its_gradients_equal_the_recurrence():
     keep, add = (torch.rand(37, 3, dtype=torch.double, requires_grad=True) for _ in range(2))
     plain = torch.stack(list(accumulate(range(1, 37), lambda h, t: keep[t] * h + add[t], initial=add[0])))
@@ -195,7 +186,6 @@ def test_learns_a_task_that_needs_memory(name, classes):
         {"feature_noise": 0.3},
         {"time_masking": 0.3},
         {"time_warp": 0.5},
-        {"averaging": 0.5},
         {"stride": 2},
         {"memory": "peaks"},
     ],

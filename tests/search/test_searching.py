@@ -253,7 +253,6 @@ def test_clips_folds_and_an_ensemble_go_from_the_search_to_a_stream(prepared, ge
         "stride": 2,
         "memory": "both",
         "time_warp": 0.5,
-        "averaging": 0.5,
         "ensemble": 2,
         "architecture": "min_gru",
     }
