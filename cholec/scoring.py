@@ -1,9 +1,11 @@
 """Scoring anybody's prediction files against annotation files."""
 
+import multiprocessing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from joblib import Parallel, cpu_count, delayed
 
 from cholec.data.alignment import SLACK, could_count_seconds
 from cholec.data.annotations import Track, count_from_zero, read_phases
@@ -16,6 +18,7 @@ from cholec.metrics.protocols import Protocol
 from cholec.metrics.summary import Outcome, summarize
 
 _MAX_STEP = 10.0  # seconds between rows; sparser predictions say too little about the video
+_BYTES_FOR_A_PROCESS = 10_000_000
 
 
 def _files(path: Path) -> list[Path]:
@@ -34,6 +37,16 @@ def _pair(predictions: Path, truth: Path) -> dict[str, tuple[Path, Path]]:
     if strays:
         raise InputError(f"{strays[0]}: no file in {truth} has its name or number.")
     return {name: (matched[name], file) for name, file in truths.items() if name in matched}
+
+
+def _read_truth(file: Path, procedure: Procedure) -> Track:
+    return read_phases(file, procedure.phases).merged()
+
+
+def _read_truths(files: list[Path], procedure: Procedure) -> list[Track]:
+    """Cholec80's have a row for every frame, and reading them is most of the work."""
+    jobs = min(cpu_count(), 1 + sum(file.stat().st_size for file in files) // _BYTES_FOR_A_PROCESS)
+    return Parallel(jobs, multiprocessing.get_context("fork"))(delayed(_read_truth)(file, procedure) for file in files)
 
 
 def _outcome(predicted: Track, truth: Track, fps: float, truth_fps: float) -> Outcome:
@@ -80,7 +93,7 @@ def score(
     own = Procedure.parse({"phases": procedure.phases, "fps": fps, "first_id": first_id}, "predictions")
     truth_fps = procedure.fps or CHOLEC80_FPS
     pairs = _pair(Path(predictions), truth)
-    truths = [read_phases(file, procedure.phases).merged() for _, file in pairs.values()]
+    truths = _read_truths([file for _, file in pairs.values()], procedure)
     truths = count_from_zero(truths, procedure, "first_id in a dataset.yaml beside the truth")
 
     def scored(files: dict[str, tuple[Path, Path]]) -> dict[str, Any]:

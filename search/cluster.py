@@ -25,6 +25,7 @@ from search.records import Level
 
 _PHASE_TRIALS_PER_GPU = 4
 _MAX_BACKBONE_CPUS = 8
+_PIXELS_FOR_A_CORE = 400_000  # of a batch; with fewer, a second core adds little, and is better given a trial
 _TOKEN = secrets.token_hex(32)  # Ray reads it once for each process, so later searches keep it
 _WORKER_SETTINGS = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -33,7 +34,6 @@ _WORKER_SETTINGS = {
     "HF_HUB_OFFLINE": "1",  # the driver has pinned all weights
     "OPENBLAS_NUM_THREADS": "1",
     "CHOLEC_WORKER": "1",  # see search/__init__.py
-    "RAY_enable_worker_prestart": "0",  # those workers lack our settings, and are never used
 }
 
 
@@ -51,6 +51,8 @@ class Resources:
     nodes: list[tuple[int, int]]  # CPUs and GPUs of each
     gpu_limit: int | None = None
     cpu_limit: int | None = None
+    backbone_trials: int = 1
+    batch_pixels: int = 0  # of the largest batch that those train on
 
     @property
     def gpus(self) -> int:
@@ -66,7 +68,12 @@ class Resources:
                 return Share(min(cores, _MAX_BACKBONE_CPUS), 1, self.gpus)
             packed = 4 if cores >= _PHASE_TRIALS_PER_GPU else min(cores, 2)  # shares that add up to exactly 1
             return Share(1, 1 / packed, packed * self.gpus)
-        cores = min(_MAX_BACKBONE_CPUS, total, *(cpus for cpus, _ in self.nodes if cpus)) if level == "backbone" else 1
+        useful = max(1, self.batch_pixels // _PIXELS_FOR_A_CORE, total // self.backbone_trials)
+        cores = (
+            min(_MAX_BACKBONE_CPUS, useful, total, *(cpus for cpus, _ in self.nodes if cpus))
+            if level == "backbone"
+            else 1
+        )
         return Share(cores, 0, min(total // cores, sum(cpus // cores for cpus, _ in self.nodes)))
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,11 @@ class _Driver:
         if resources.gpus:
             unused = ray.cluster_resources()["GPU"] - resources.gpus
             self._progress.idle_gpus = lambda: max(0.0, ray.available_resources().get("GPU", 0.0) - unused)
-        return resources
+        if not self._space.trains_backbones:
+            return resources
+        backbones, trials = self._space.backbone_extremes(), backbone_domain(self.search, self._space)[1]
+        pixels = max(each.batch_size for each in backbones) * max(each.image_size for each in backbones) ** 2
+        return replace(resources, backbone_trials=trials, batch_pixels=pixels)
 
     def _extract(self, source: Source, workers: int) -> list[ray.ObjectRef]:
         share = self._resources.share("backbone")

@@ -1,5 +1,6 @@
 """Running the command line as a user does."""
 
+import io
 import json
 import os
 import signal
@@ -7,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -32,16 +33,27 @@ def cholec(*arguments, workspace=None, code=0, env=None, prefix=()):
     return done.stderr if code else json.loads(done.stdout)
 
 
-def in_process(capsys, *arguments, workspace=None, code=0):
-    """Without the seconds of a new process. Returns what was printed, or the message on failure."""
-    capsys.readouterr()
+def _exit_code(arguments, workspace):
     handler = signal.getsignal(signal.SIGTERM)
     with patch.object(sys, "argv", words(arguments, workspace)), pytest.raises(SystemExit) as leaving:
         main()
     signal.signal(signal.SIGTERM, handler)
-    printed = capsys.readouterr()
-    assert (leaving.value.code or 0) == code, printed.err
+    return leaving.value.code or 0
+
+
+def in_process(capsys, *arguments, workspace=None, code=0):
+    """Without the seconds of a new process. Returns what was printed, or the message on failure."""
+    capsys.readouterr()
+    found, printed = _exit_code(arguments, workspace), capsys.readouterr()
+    assert found == code, printed.err
     return printed.err if code else printed.out
+
+
+def here(*arguments, workspace=None, code=0):
+    """As `cholec`, in this process, which has done its imports."""
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        assert _exit_code([*arguments, "--json"], workspace) == code, err.getvalue()
+    return err.getvalue() if code else json.loads(out.getvalue())
 
 
 def wait_until(condition, seconds=180):

@@ -9,7 +9,7 @@ from hypothesis import settings
 
 import search
 from cholec.data.synthetic import generate
-from tests.commands import cholec
+from tests.commands import here
 from tests.spaces import PIXELS, write_space
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
@@ -72,7 +72,7 @@ def prepared(_prepared, tmp_path):
 def _searched(once, _prepared):
     def build(folder):
         shutil.copytree(_prepared, folder)
-        cholec("search", write_space(folder, PIXELS), "--data", "data", "--name", "first", workspace=folder)
+        here("search", write_space(folder, PIXELS), "--data", "data", "--name", "first", workspace=folder)
 
     return once("searched", build)
 

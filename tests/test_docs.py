@@ -14,7 +14,7 @@ from cholec.data.procedure import Procedure
 from cholec.files import parse_yaml
 from search.space import Space
 from tests import stores
-from tests.commands import CHOLEC, in_process
+from tests.commands import in_process
 from tests.spaces import PIXELS, TOOLS, write_space
 
 ROOT = Path(__file__).parents[1]
@@ -45,11 +45,8 @@ def test_examples_run(page, _searched, generated, tmp_path, monkeypatch, capsys)
             search.promote("first", "phases")
 
     for command in commands:
-        if command[0] in ("search", "confirm"):
-            short = ["--trials", "2"] if "--time" in command else []
-            subprocess.run([CHOLEC, *command, *short], check=True, capture_output=True)
-        else:
-            assert in_process(capsys, *command)
+        trains = command[0] in ("search", "confirm")
+        assert in_process(capsys, *command, *["--cpus", "1"] * trains, *["--trials", "2"] * ("--time" in command))
     for example in blocks(page, "python"):
         if "import mlflow" in example:
             monkeypatch.setenv("MLFLOW_TRACKING_URI", stores.mlflow_client(Path("cholec-workspace")).tracking_uri)

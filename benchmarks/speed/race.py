@@ -37,7 +37,7 @@ PUBLISHED_MODELS = {
         }
     },
 }
-_SECONDS, _PATIENCE = 600, 200
+_SECONDS, _PATIENCE = 600, 180
 _MIDDLE = {"lr": 4e-3, "smoothing_loss": 0, "time_masking": 0.15}
 STARTING_POINTS = [
     _MIDDLE | {"architecture": "tecno", "stages": 1, "layers": 10, "channels": 32, "dropout": 0.3},

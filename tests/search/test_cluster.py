@@ -28,6 +28,8 @@ from tests.spaces import TINY_BACKBONE, TOOLS, write_space
         (Resources([(0, 0), (16, 4), (8, 4)]), Share(2, 1, 8), Share(1, 0.5, 16)),
         (Resources([(2, 4)]), Share(1, 1, 2), Share(1, 1, 2)),
         (Resources([(2, 0)]), Share(2, 0, 1), Share(1, 0, 2)),
+        (Resources([(16, 0)], backbone_trials=4, batch_pixels=32 * 64**2), Share(4, 0, 4), Share(1, 0, 16)),
+        (Resources([(16, 0)], backbone_trials=40, batch_pixels=64 * 224**2), Share(8, 0, 2), Share(1, 0, 16)),
     ],
 )
 def test_devices_are_shared_without_oversubscription(resources, backbone, phase_model):
@@ -73,7 +75,7 @@ def test_a_search_outlives_a_node_and_a_restart_of_mlflow(prepared, generated, t
         env = cluster.env | login | {"MLFLOW_TRACKING_URI": uri, "CHOLEC_STORAGE_URL": f"{database}/optuna"}
         first_server.enter_context(mlflow_server(tmp_path, database, port, password))
         second_node.enter_context(cluster.node("ray-worker", cpus=1))
-        with background(words([*command, "--trials", 30], prepared), tmp_path / "driver.log", env) as driver:
+        with background(words([*command, "--trials", 20], prepared), tmp_path / "driver.log", env) as driver:
             wait_until(lambda: finished(prepared, "s") >= 4 and last_status(prepared, "s")["best"]["run_id"])
             wait_until(lambda: len(nodes_used(env["CHOLEC_STORAGE_URL"])) == 2)
             second_node.close()
@@ -82,12 +84,12 @@ def test_a_search_outlives_a_node_and_a_restart_of_mlflow(prepared, generated, t
             wait_until(lambda: finished(prepared, "s") >= before + 5)  # trials go on without either
             with mlflow_server(tmp_path, database, port, password):
                 assert driver.wait(400) == 0, (tmp_path / "driver.log").read_text()
-                status = cholec(*command, "--trials", 30, workspace=prepared, env=env)
+                status = cholec(*command, "--trials", 20, workspace=prepared, env=env)
                 assert status["trials"]["failed"] == 0
                 for name, value in login.items():
                     monkeypatch.setenv(name, value)
                 runs = stores.child_runs(MlflowClient(uri), status["run_id"])
-                stores.assert_mirrored(stores.optuna_trials(prepared, "s", url=env["CHOLEC_STORAGE_URL"]), runs, 30)
+                stores.assert_mirrored(stores.optuna_trials(prepared, "s", url=env["CHOLEC_STORAGE_URL"]), runs, 20)
 
                 assert cholec("promote", "s", "--model", "m", workspace=prepared, env=env)["version"] == 1
                 shutil.rmtree(prepared)

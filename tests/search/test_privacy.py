@@ -12,7 +12,7 @@ import search
 from search.datasets import load_dataset
 from search.workspace import Workspace
 from tests import stores
-from tests.commands import CHOLEC, cholec, needs_namespaces
+from tests.commands import CHOLEC, here, needs_namespaces
 from tests.services import ROOT
 from tests.spaces import PIXELS, TOOLS, write_space
 
@@ -95,7 +95,7 @@ def test_a_search_gives_the_same_result_whatever_the_test_videos_hold(generated,
             video = load_dataset(Workspace(workspace), "data").manifest.videos["video06"]
             (workspace / "data/frames" / video.frames_file).write_bytes(b"unreadable")
             (workspace / "data/labels" / f"{video.labels}.safetensors").write_bytes(b"unreadable")
-        status = cholec(*command, "--set", "backbone.task=both", workspace=workspace)
+        status = here(*command, "--set", "backbone.task=both", workspace=workspace)
         weights = {file.parent.name: file.read_bytes() for file in workspace.glob("cache/*/*/weights.safetensors")}
         results.append(([(t.params, t.state, t.value) for t in stores.optuna_trials(workspace, "s")], weights))
         assert status["trials"]["complete"] >= 2

@@ -18,7 +18,7 @@ from search.finalists import pick
 from search.plan import Search
 from search.workspace import Workspace
 from tests import stores
-from tests.commands import background, cholec, free_port, in_process, listening, wait_until
+from tests.commands import background, cholec, free_port, here, in_process, listening, wait_until
 from tests.services import PATH
 from tests.spaces import TOOLS, write_space
 
@@ -150,10 +150,10 @@ def test_promote_refuse_force_roll_back_and_serve(searched, generated, tmp_path,
 
 def test_a_users_own_architecture_is_carried_and_another_kind_of_model_needs_force(searched, generated, tmp_path):
     space = TOOLS | {"phase_model": {"architecture": "own_models:Linear", "epochs": 2, "trials": 1}}
-    cholec("search", write_space(tmp_path, space), "--data", "data", "--name", "own", workspace=searched)
+    here("search", write_space(tmp_path, space), "--data", "data", "--name", "own", workspace=searched)
     search.promote("first", "m", workspace=searched)
-    assert "differ in their kind of input" in cholec("promote", "own", "--model", "m", workspace=searched, code=2)
-    cholec("promote", "own", "--model", "m", "--force", workspace=searched)
+    assert "differ in their kind of input" in here("promote", "own", "--model", "m", workspace=searched, code=2)
+    here("promote", "own", "--model", "m", "--force", workspace=searched)
     tools, out = generated / "tool_annotations/video04-tool.txt", tmp_path / "out.txt"
     cholec(
         "predict", "m@champion", tools, "--out", out, workspace=searched, env={"PYTHONPATH": ""}
@@ -215,7 +215,7 @@ def test_real_frames_from_prepare_to_the_real_clips(real_data, tmp_path):
         "--set",
         "phase_model.transition.epochs=2",
     ]
-    status = cholec(
+    status = here(
         "search", "six-videos", "--data", "six", "--name", "six", "--trials", 2, *smaller, workspace=workspace
     )
     assert status["best"]["objective"] > 0.45  # always answering the commonest phase scores 0.40

@@ -12,7 +12,7 @@ import search
 from cholec.data.frames import decode_image
 from search.tables import Table
 from tests import stores
-from tests.commands import cholec, in_process, needs_namespaces
+from tests.commands import here, in_process, needs_namespaces
 from tests.spaces import TINY_MODELS, TINY_SWEEP, write_space
 
 
@@ -47,7 +47,7 @@ def test_a_real_tool_signal_searchs_report_in_a_browser(real_data, tmp_path):
         "--set",
         "split={train: 1-8, val: 41-48}",
     ]
-    status = cholec(
+    status = here(
         "search", "tool-signals", "--data", "labels", "--name", "s", "--trials", 5, *smaller, workspace=tmp_path
     )
     search.write_report("s", page := tmp_path / "report.html", workspace=tmp_path)
@@ -81,7 +81,7 @@ def test_another_procedure_with_awkward_names_goes_from_prepare_to_predict(tmp_p
 
     assert "a_b & $c$ [red]" in in_process(capsys, "prepare", folder, "--name", "own", workspace=workspace)
     space = {"backbone": "imported", "phase_model": TINY_MODELS | {"epochs": 15, "trials": 2}, "cascade": TINY_SWEEP}
-    cholec("search", write_space(tmp_path, space), "--data", "own", "--name", "s", workspace=workspace)
+    here("search", write_space(tmp_path, space), "--data", "own", "--name", "s", workspace=workspace)
     tested = search.score_on_test("s", workspace=workspace)
     search.promote("s", "m", workspace=workspace)
     out = tmp_path / "out.txt"

@@ -11,7 +11,7 @@ from search.study import read_records
 from search.tables import STRATEGIES
 from search.workspace import Workspace
 from tests import stores
-from tests.commands import cholec, in_process
+from tests.commands import here, in_process
 from tests.search.test_registry import assert_stream_agrees, scored_phases
 from tests.spaces import PIXELS, TOOLS, write_space
 
@@ -87,7 +87,7 @@ def test_the_cache_holds_no_pickle(searched):
 def test_a_later_search_takes_backbones_and_a_warm_start_and_trains_neither_again(searched):
     space = write_space(searched, PIXELS | {"backbone": {"from": "first"}})
     best = next(row for row in search.search_status("first", workspace=searched)["leaderboard"] if row["params"])
-    cholec(
+    here(
         "search", space, "--data", "data", "--name", "next", "--trials", 2, "--warm-start", "first", workspace=searched
     )
     again = records(searched, "next")[1]
@@ -117,10 +117,10 @@ def test_a_changed_space_seed_or_dataset_is_refused_with_the_difference(searched
 
 def test_time_adds_up_and_a_larger_total_extends(prepared):
     command = ["search", write_space(prepared, TOOLS), "--data", "data", "--name", "s", "--cpus", 1]
-    status = cholec(*command, "--time", "1s", workspace=prepared)
+    status = here(*command, "--time", "1s", workspace=prepared)
     assert status["trials"]["complete"] == 1
     assert search.run_search(TOOLS, "data", "s", workspace=prepared, time="2s")["trials"] == status["trials"]
-    extended = cholec(*command, "--trials", 3, workspace=prepared)
+    extended = here(*command, "--trials", 3, workspace=prepared)
     assert sum(extended["trials"].values()) == 3
     assert extended["seconds"] > status["seconds"]
     assert len({json.dumps(record.params) for record in records(prepared, "s")}) == 3
@@ -134,7 +134,7 @@ def test_cross_validation_scores_every_non_test_video_and_stops_poor_trials_earl
         "phase_model": models,
         "cascade": {"buffer_size": 3, "threshold": {"choice": [0.3]}},
     }
-    status = cholec(
+    status = here(
         "search", write_space(prepared, space), "--data", "data", "--name", "s", "--cpus", 1, workspace=prepared
     )
     first, _, poor = records(prepared, "s")
@@ -160,7 +160,7 @@ def test_a_trial_with_its_backbone_runs_again_from_mlflow_to_the_same_result(sea
 def test_confirmation_picks_the_winner_until_the_search_is_extended(searched, capsys):
     before = stores.cache_entries(searched)
     search.promote("first", "m", workspace=searched)  # the confirmed winner must be able to take its place
-    confirmation = cholec("confirm", "first", "--top", 2, "--seeds", 2, workspace=searched)
+    confirmation = here("confirm", "first", "--top", 2, "--seeds", 2, workspace=searched)
     assert all(entry.startswith("network") for entry in stores.cache_entries(searched).keys() - before.keys())
     winner, second = confirmation["finalists"]
     assert winner["mean"] == pytest.approx(sum(winner["objectives"]) / 2)
@@ -172,13 +172,13 @@ def test_confirmation_picks_the_winner_until_the_search_is_extended(searched, ca
     assert (tested["trial"], tested["chosen_by"]) == (confirmation["winner"], "confirmation")
     assert "the confirmed winner" in in_process(capsys, "promote", "first", "--model", "m", workspace=searched)
     assert "Seed luck" in in_process(capsys, "status", "first", workspace=searched)
-    cholec("search", searched / "space.yaml", "--data", "data", "--name", "first", "--trials", 31, workspace=searched)
+    here("search", searched / "space.yaml", "--data", "data", "--name", "first", "--trials", 31, workspace=searched)
     assert search.score_on_test("first", workspace=searched)["chosen_by"] == "search"
 
 
 def test_confirmation_can_retrain_backbones_on_folds(searched):
     before = stores.cache_entries(searched)
-    confirmation = cholec("confirm", "first", "--top", 1, "--backbones", "folds", workspace=searched)
+    confirmation = here("confirm", "first", "--top", 1, "--backbones", "folds", workspace=searched)
     assert len(confirmation["finalists"][0]["objectives"]) == 3
     assert sum(entry.startswith("backbone") for entry in stores.cache_entries(searched).keys() - before.keys()) == 3
 
@@ -259,7 +259,7 @@ def test_clips_folds_and_an_ensemble_go_from_the_search_to_a_stream(prepared, ge
     models = methods | {"epochs": 3, "lr": {"choice": [0.01, 0.02]}, "pruning": False, "transition": {"epochs": 1}}
     space = TOOLS | {"sampler": "grid", "backbone": backbone, "phase_model": models}
     assert search.dry_run(space, "data", workspace=prepared)["hours"]["backbones"] > 0
-    cholec("search", write_space(prepared, space), "--data", "data", "--name", "s", "--cpus", 1, workspace=prepared)
+    here("search", write_space(prepared, space), "--data", "data", "--name", "s", "--cpus", 1, workspace=prepared)
     recipes = [record.recipe for record in records(prepared, "s")]
     assert [(recipe.source.folds, len(recipe.models.members)) for recipe in recipes] == [(1, 1), (1, 2), (2, 1), (2, 2)]
     search.cache_usage(workspace=prepared, prune=True)

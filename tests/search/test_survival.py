@@ -6,7 +6,17 @@ import pytest
 import search
 from search.errors import SearchError
 from tests import stores
-from tests.commands import background, cholec, finished, free_port, in_process, needs_namespaces, wait_until, words
+from tests.commands import (
+    background,
+    cholec,
+    finished,
+    free_port,
+    here,
+    in_process,
+    needs_namespaces,
+    wait_until,
+    words,
+)
 from tests.soak import soak
 from tests.spaces import TOOLS, write_space
 
@@ -22,7 +32,7 @@ def test_kills_lose_nothing_and_repeat_nothing(prepared):
 
 def test_a_bad_trial_fails_alone_and_a_lost_one_is_retried(prepared):
     space = with_faults(prepared, ["memory", "nan", "none", "die once"])
-    status = cholec("search", space, "--data", "data", "--name", "s", "--cpus", 1, workspace=prepared)
+    status = here("search", space, "--data", "data", "--name", "s", "--cpus", 1, workspace=prepared)
     assert status["trials"] == {"complete": 2, "pruned": 0, "failed": 2, "running": 0}
     assert (prepared / "died").exists()
     runs = stores.child_runs(stores.mlflow_client(prepared), status["run_id"])
@@ -33,7 +43,7 @@ def test_a_bad_trial_fails_alone_and_a_lost_one_is_retried(prepared):
 
 def test_a_search_whose_first_trials_all_fail_stops_and_says_why(prepared):
     space = with_faults(prepared, ["memory"], trials=50, fault="memory")
-    message = cholec("search", space, "--data", "data", "--name", "s", "--cpus", 1, workspace=prepared, code=1)
+    message = here("search", space, "--data", "data", "--name", "s", "--cpus", 1, workspace=prepared, code=1)
     assert "The first 5 trials all failed" in message
     assert "CUDA out of memory" in message
     assert search.search_status("s", workspace=prepared)["trials"]["failed"] == 5
