@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ torch.set_num_threads(1)
 for name in ("CHOLEC_WORKSPACE", "CHOLEC_STORAGE_URL", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
     os.environ.pop(name, None)  # tests never touch the developer's own servers
 os.environ["PYTHONPATH"] = str(Path(__file__).parent / "plugin")
+sys.path.append(os.environ["PYTHONPATH"])
 
 
 @pytest.fixture(scope="session")
