@@ -30,7 +30,7 @@ from cholec.temporal.network import PhaseModels
 from cholec.temporal.training import infer
 
 _CHUNK = 512  # samples of features at a time, which bounds memory on any length of video
-_BACKLOG = 32  # samples by which a transition model that is not consulted may fall behind
+_BACKLOG = 64  # samples by which a transition model that is not consulted may fall behind
 
 
 class Description(Settings):

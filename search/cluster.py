@@ -69,11 +69,8 @@ class Resources:
             packed = 4 if cores >= _PHASE_TRIALS_PER_GPU else min(cores, 2)  # shares that add up to exactly 1
             return Share(1, 1 / packed, packed * self.gpus)
         useful = max(1, self.batch_pixels // _PIXELS_FOR_A_CORE, total // self.backbone_trials)
-        cores = (
-            min(_MAX_BACKBONE_CPUS, useful, total, *(cpus for cpus, _ in self.nodes if cpus))
-            if level == "backbone"
-            else 1
-        )
+        most = min(_MAX_BACKBONE_CPUS, total, *(cpus for cpus, _ in self.nodes if cpus))
+        cores = min(useful, most) if level == "backbone" else 1
         return Share(cores, 0, min(total // cores, sum(cpus // cores for cpus, _ in self.nodes)))
 
 

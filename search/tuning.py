@@ -18,7 +18,7 @@ from search.cluster import Share
 from search.plan import Search
 from search.scheduling import Schedule
 
-_TRIALS_PER_RUN = 250  # Tune keeps some 40 kB for each trial until its run ends
+_TRIALS_PER_RUN = 1000  # Tune keeps some 40 kB for each trial until its run ends
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",

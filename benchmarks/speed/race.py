@@ -17,7 +17,6 @@ from cholec.cascade.evaluation import evaluate
 from cholec.cascade.strategies import Evidence
 from cholec.cascade.sweep import Sweep, choose_strategies
 from search.datasets import load_dataset
-from search.space import read_space
 from search.status import read_note
 from search.workspace import Workspace
 
@@ -37,7 +36,7 @@ PUBLISHED_MODELS = {
         }
     },
 }
-_SECONDS, _PATIENCE = 600, 180
+_SECONDS, _PATIENCE = 600, 150
 _MIDDLE = {"lr": 4e-3, "smoothing_loss": 0, "time_masking": 0.15}
 STARTING_POINTS = [
     _MIDDLE | {"architecture": "tecno", "stages": 1, "layers": 10, "channels": 32, "dropout": 0.3},
@@ -72,14 +71,14 @@ def baseline(bench: Bench, seed: int) -> dict[str, float]:
     return {"score": _rescored(winner, truths), "found_after": float(winner["finished"] - start), "trials": len(trials)}
 
 
-def _ours(bench: Bench, seed: int, goal: float, shipped: bool) -> dict[str, Any]:
+def _ours(bench: Bench, seed: int, goal: float) -> dict[str, Any]:
     """The wall time from the command's start, or None if it does not get there within `_PATIENCE`."""
     workspace, job = bench.workspace("cholec80-labels", "race"), _setting(bench)
-    same = PUBLISHED_MODELS | job["fixed"] | {"schedule": "cosine", "reference": STARTING_POINTS}
+    models = PUBLISHED_MODELS | job["fixed"] | {"schedule": "cosine", "reference": STARTING_POINTS}
     space = {
         "split": {"train": f"1-{job['train']}", "val": f"{job['train'] + 1}-{job['train'] + job['val']}"},
         "backbone": "tool_signals",
-        "phase_model": read_space("tool-signals")["phase_model"] if shipped else same,
+        "phase_model": models,
     }
     command, start = search_command(workspace, space, seed=seed, trials=job["trials"]), time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
@@ -97,19 +96,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     seeds = range(bench.size(3, 1))
     found = [bench.kept(f"race-baseline-{seed}", partial(baseline, bench, seed)) for seed in seeds]
     goals, when = [each["score"] for each in found], ", ".join(f"{each['found_after']:.0f}" for each in found)
-    for shipped in bench.size((False, True), (False,)):
-        name = "shipped" if shipped else "same"
-        runs = [bench.kept(f"race-{name}-{seed}", partial(_ours, bench, seed, goals[seed], shipped)) for seed in seeds]
-        seconds = median(run["seconds"] or np.inf for run in runs)
-        each = ", ".join(f"{run['seconds']:.0f}" if run["seconds"] else f"over {_PATIENCE}" for run in runs)
-        scores = (", ".join(f"{100 * score:.1f}" for score in side) for side in (goals, [run["score"] for run in runs]))
-        work = f"Tool signals: time to the baseline's score, the {name} space"
-        ratio = _SECONDS / seconds if np.isfinite(seconds) else None
-        yield Row(
-            work,
-            f"{_SECONDS} s (winners at {when} s)",
-            f"{each} s",
-            ratio,
-            "" if shipped else "10x",
-            "{}% and {}%".format(*scores),
-        )
+    runs = [bench.kept(f"race-ours-{seed}", partial(_ours, bench, seed, goals[seed])) for seed in seeds]
+    seconds = median(run["seconds"] or np.inf for run in runs)
+    each = ", ".join(f"{run['seconds']:.0f}" if run["seconds"] else f"over {_PATIENCE}" for run in runs)
+    scores = (", ".join(f"{100 * score:.1f}" for score in side) for side in (goals, [run["score"] for run in runs]))
+    work, ratio = "Tool signals: time to the baseline's score", _SECONDS / seconds if np.isfinite(seconds) else None
+    yield Row(work, f"{_SECONDS} s (winners at {when} s)", f"{each} s", ratio, "10x", "{}% and {}%".format(*scores))

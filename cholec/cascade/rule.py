@@ -38,7 +38,9 @@ def _advance(
             buffer[oldest] = phase
             counts[dropped] -= 1
             counts[phase] += 1
-            if phase != majority and 2 * counts[majority] <= len(buffer):
+            if 2 * counts[phase] > len(buffer):
+                majority = phase
+            elif phase != majority and 2 * counts[majority] <= len(buffer):
                 majority = int(np.argmax(counts))
         oldest = oldest + 1 if oldest + 1 < len(buffer) else 0
     return oldest

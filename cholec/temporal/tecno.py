@@ -25,8 +25,6 @@ class TeCNO(Architecture):
 
 def _hidden(rows: Tensor, taps: Tensor, bias: Tensor, dilation: int, count: int) -> Tensor:
     """The convolution and ReLU for the last `count` rows, as matrix products. Tap k looks k dilations back."""
-    if count == 1 and len(rows) == 2 * dilation + 1:  # a stream's step, whose cost is the number of calls
-        return torch.addmm(bias, rows[::dilation].flip(0).view(1, -1), taps.flatten(0, 1)).relu_()
     hidden = torch.addmm(bias, rows[-count:], taps[0])
     for k in (1, 2):
         if (reach := min(count, len(rows) - k * dilation)) > 0:
@@ -75,6 +73,13 @@ class _Layer(nn.Module):
             mask = dropout_mask(rows.shape, self.dropout, rows.device)
             return _TrainingLayer.apply(rows, self.taps, self.bias, self.mix, self.mix_bias, mask, self.dilation)
         past = with_history(rows, 2 * self.dilation, state, self)
+        if state is not None and (rows.shape[0], past.shape[0]) == (1, 2 * self.dilation + 1):
+            # A stream's step costs what its calls do, so the three taps are one product.
+            if (weights := state.get((self, "weights"))) is None:
+                weights = state[self, "weights"] = self.taps.flip(0).flatten(0, 1), self.bias, self.mix, self.mix_bias
+            taps, bias, mix, mix_bias = weights
+            hidden = torch.addmm(bias, past[:: self.dilation].reshape(1, -1), taps).relu_()
+            return torch.addmm(mix_bias, hidden, mix).add_(rows)
         hidden = _hidden(past, self.taps, self.bias, self.dilation, len(rows))
         return torch.addmm(self.mix_bias, hidden, self.mix).add_(rows)
 
@@ -88,7 +93,7 @@ class _Stage(nn.Module):
     def forward(self, rows: Tensor, state: State | None) -> Tensor:
         rows = self.enter(rows)
         for layer in self.layers:
-            rows = layer(rows, state)
+            rows = layer.forward(rows, state)
         return self.leave(rows)
 
 

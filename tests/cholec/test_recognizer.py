@@ -17,7 +17,7 @@ def test_transition_models_that_fall_behind_answer_as_if_they_had_not(section):
     for row in features:
         buffer[0] = row  # a caller may reuse its array
         answers.append(stream.extend(buffer))
-        assert max(map(len, stream._unread.values())) < 40
+        assert max(map(len, stream._unread.values())) < 72
     ids, _, deciders = map(np.concatenate, zip(*answers, strict=True))
     expected = model.description.strategy.apply(model.evidence(features, truth))
     assert (ids.tolist(), deciders.tolist()) == (expected[0].tolist(), expected[1].tolist())
