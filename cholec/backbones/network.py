@@ -104,9 +104,7 @@ class Learner(nn.Module):
         self.train()
         for module in self.modules():
             own = list(module.parameters(recurse=False))
-            frozen = own and not list(module.parameters())[-1].requires_grad
-            # A batch of few clips has statistics that tell a frame of its neighbours, later ones too.
-            if frozen or (self.clip_head and isinstance(module, nn.BatchNorm2d)):
+            if own and not list(module.parameters())[-1].requires_grad:
                 module.eval()
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:

@@ -26,10 +26,14 @@ def _advance(
 ) -> int:
     """Fill `phases` and `deciders`, update the ring `buffer` and its `counts`, and return its new `oldest` index."""
     last_model = transitions.shape[1] - 1
-    majority = int(np.argmax(counts))  # ties go to the earlier phase
+    majority = 0  # looked for again only when it is needed and no longer holds over half of the buffer
     for t in range(len(baseline)):
         phase, decider = baseline[t], BASELINE
         if not confidence[t] > thresholds[phase]:
+            if 2 * counts[majority] <= len(buffer):
+                majority = 0  # ties go to the earlier phase
+                for other in range(1, len(counts)):
+                    majority = other if counts[other] > counts[majority] else majority
             decider = min(majority, last_model)
             phase = transitions[t, decider]
         phases[t], deciders[t] = phase, decider
@@ -38,10 +42,6 @@ def _advance(
             buffer[oldest] = phase
             counts[dropped] -= 1
             counts[phase] += 1
-            if 2 * counts[phase] > len(buffer):
-                majority = phase
-            elif phase != majority and 2 * counts[majority] <= len(buffer):
-                majority = int(np.argmax(counts))
         oldest = oldest + 1 if oldest + 1 < len(buffer) else 0
     return oldest
 

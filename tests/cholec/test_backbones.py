@@ -73,7 +73,7 @@ def test_mixed_precision_takes_a_step_like_full_precision(dataset, precision, cl
     assert mixed.run_epoch(1, steps=1) == pytest.approx(full.run_epoch(1, steps=1), rel=0.03)
 
 
-def test_clips_tile_each_video_in_order_and_train_their_head_under_fixed_statistics(dataset):
+def test_clips_tile_each_video_in_order_and_train_their_head(dataset):
     settings = Backbone(**TINY_BACKBONE, task="phase", clip_length=4)
     trainer = Trainer(settings, None, dataset, SPLIT.train, 0, CPU, "fp32")
     clips = trainer.frames.clips(4, np.random.default_rng(0))
@@ -84,14 +84,15 @@ def test_clips_tile_each_video_in_order_and_train_their_head_under_fixed_statist
     trainer.run_epoch(1)
     changed = {name for name, value in snapshot(trainer.learner).items() if not torch.equal(value, before[name])}
     assert {"clip_head.cell.weight_hh_l0", "encoder.trunk.conv1.0.weight"} <= changed
-    assert not any("running" in name for name in changed)
     with pytest.raises(InputError, match="clip_length needs the task"):
         Backbone.parse({"task": "tools", "clip_length": 4}, "backbone")
 
 
-@pytest.mark.parametrize("change", [{"model": "test_convnext"}, {"clip_length": 4}], ids=str)  # no batch statistics
+@pytest.mark.parametrize("change", [{}, {"clip_length": 4}], ids=str)
 def test_accumulated_pieces_give_the_whole_batchs_step(dataset, change):
-    settings = Backbone(**TINY_BACKBONE | change, task="both", optimizer="sgd")
+    settings = Backbone(
+        **TINY_BACKBONE | change | {"model": "test_convnext"}, task="both", optimizer="sgd"
+    )  # no batch norm
     whole, pieces = (Trainer(settings, None, dataset, ["video01"], 0, CPU, "fp32") for _ in range(2))
     pieces.piece = 5
     before = snapshot(whole.learner)
