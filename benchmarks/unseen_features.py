@@ -36,6 +36,7 @@ SPACE = {
     "phase_model": _METHODS
     | {
         "trials": 100,
+        "ensemble": 2,
         "epochs": 40,
         "lr": 2e-3,
         "pruning": False,
@@ -60,10 +61,11 @@ def main(folder: str, workspace: str) -> None:
             for part in (stages.split.train, stages.split.val)
         ]
         results = [record.outcome.result for record in records if record.recipe.source == source]
+        alone = [result.own_accuracy for result in results]
         baselines = [result.evaluation.strategies["baseline"].accuracy for result in results]
         name = ("Clips" if source.settings.clip_length > 1 else "Frames") + ", out of fold" * (source.folds > 1)
-        rows.append([name, *(percent(score, 1) for score in (*by_head, np.mean(baselines)))])
-    header = ["Features", "Head: training videos %", "Head: video 5 %", "Phase models: video 5 %"]
+        rows.append([name, *(percent(score, 1) for score in (*by_head, np.mean(alone), np.mean(baselines)))])
+    header = ["Features", "Head: training videos %", "Head: video 5 %", "Phase models: video 5 %", "Ensembles %"]
     print(Table("", header, rows).markdown())
 
 
