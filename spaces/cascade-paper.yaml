@@ -27,7 +27,13 @@ phase_model:
   positions: {choice: [false, true]}
   output_layer: {choice: [false, true]}
   reference:
-    - {lr: 1e-3, sequence_length: 30, positions: false, output_layer: false, transition: {context: clip}}
+    - lr: 1e-3
+      sequence_length: 30
+      positions: false
+      output_layer: false
+      loss_stride: 1
+      tecno: {loss_stride: 1}
+      transition: {context: clip}
 cascade:
   buffer_size: {sweep: [1, 10, 30, 100, 200]}
   threshold: {sweep: {from: 0, to: 1, step: 0.01}}

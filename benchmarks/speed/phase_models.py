@@ -45,7 +45,7 @@ def _as_plain(name: str, ours: torch.nn.Module, classes: int) -> Any:
     else:
         values = []
         for stage in ours.stages:
-            layers = [(x.taps.flip(0).permute(2, 1, 0), x.bias, x.mix.T, x.mix_bias) for x in stage.layers]
+            layers = zip(stage.taps.flip(1).permute(0, 3, 2, 1), stage.bias, stage.mix.mT, stage.mix_bias, strict=True)
             values += [*stage.enter.parameters(), *(v for layer in layers for v in layer), *stage.leave.parameters()]
     plain = models.MODELS[name](_WIDTH, classes).eval().requires_grad_(False)
     for parameter, value in zip(plain.parameters(), values, strict=True):

@@ -1,7 +1,7 @@
 """What every architecture provides."""
 
 from abc import abstractmethod
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat
@@ -11,6 +11,7 @@ from cholec.learning import Epoch, Optimization, best_epoch
 from cholec.settings import DropRate, Settings
 
 State = dict[Any, Any]  # what a stream remembers, filed by the module that needs it; it must not grow without bound
+LossStride = Annotated[Literal[1, 2, 4, 8, 16, 32], Field(description="A step's loss is on one sample in so many.")]
 
 
 class Training(Optimization):
@@ -26,6 +27,8 @@ class Training(Optimization):
 
 
 class PhaseModel(nn.Module):
+    loss_stride = 1  # above 1 where `logits_at` is faster with such a step
+
     @abstractmethod
     def forward(self, features: Tensor, state: State | None = None) -> Tensor:
         """(T, D) features to (stages, T, K) logits. Every stage is trained, and the last is the answer.
@@ -34,9 +37,9 @@ class PhaseModel(nn.Module):
         model updates it in place; a stream starts from `{}`.
         """
 
-    def logits_from(self, features: Tensor, first: int) -> Tensor:
-        """A whole video's logits from sample `first` on. A model may spare itself the work on those before."""
-        return self(features)[:, first:]
+    def logits_at(self, features: Tensor, first: int, step: int) -> Tensor:
+        """A whole video's logits at `[first::step]`, for a power of two. A model may spare itself the other work."""
+        return self(features)[:, first::step]
 
 
 class Architecture(Settings):

@@ -111,8 +111,8 @@ class PhaseModels(Ensemble):
             raise InputError(f"{where}: expected settings, such as {{context: clip}}.")
         shared = baseline.reading.model_dump() | baseline.training.model_dump()
         inherited = shared if "architecture" in changes else baseline.flat()
-        if changes.get("context") == "clip":  # a clip's totals would start at its first sample, and a video's do not
-            inherited |= {"memory": "none"} if baseline.reading.memory != "none" else {}
+        if changes.get("context") == "clip" and baseline.reading.memory != "none":
+            inherited |= {"memory": "none"}  # a clip's totals would start at its first sample, and a video's do not
         nested = {
             key: inherited[key] | value
             for key, value in changes.items()

@@ -2,13 +2,16 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from cholec.settings import DropRate
 from cholec.temporal.base import Architecture, PhaseModel, State, dropout_mask
+from cholec.temporal.compiled_cells import CompiledLayer
 
+_MOST_COMPILED = 2**18  # recurrent weights of a layer. More leave a core's cache, and batches of windows are faster
 _CUDNN_STEPS = 32_768  # it refuses a sequence of 65,536
 
 
@@ -60,14 +63,36 @@ class _Model(PhaseModel):
             return self._logits(self._all_windows_at_once(self.enter(features), None))
         return self._logits(self._in_order(self.enter(features), {} if state is None else state))
 
-    def logits_from(self, features: Tensor, first: int) -> Tensor:
+    def logits_at(self, features: Tensor, first: int, step: int) -> Tensor:
         start = first - first % self.settings.sequence_length
+        if features.is_cpu and self.cell.get_parameter("weight_hh_l0").numel() <= _MOST_COMPILED:
+            return self._logits(self._compiled(features, start)[first - start :: step])
         if not (self.training and start and self.settings.carry_state):
-            return super().logits_from(features, first)
+            return super().logits_at(features, first, step)
         state: State = {}
         with torch.no_grad():
             self._in_order(self.enter(features[:start]), state)
-        return self._logits(self._all_windows_at_once(self.enter(features[start:]), state[self][1])[first - start :])
+        outputs = self._all_windows_at_once(self.enter(features[start:]), state[self][1])
+        return self._logits(outputs[first - start :: step])
+
+    def _compiled(self, features: Tensor, start: int) -> Tensor:
+        """The outputs from `start`, which begins a window."""
+        settings, states = self.settings, np.zeros((self.settings.layers, 2, self.settings.hidden), np.float32)
+
+        def through(rows: Tensor) -> Tensor:
+            for layer, state in enumerate(states):
+                names = (f"{name}_l{layer}" for name in ("weight_ih", "bias_ih", "weight_hh", "bias_hh"))
+                weights, bias, *recurrent = map(self.cell.get_parameter, names)
+                if not layer and isinstance(self.enter, nn.Linear):
+                    weights = self.enter.get_parameter("weight")
+                inputs = nn.functional.linear(rows, weights, bias)
+                rows = CompiledLayer.apply(inputs, *recurrent, state, settings.sequence_length, settings.carry_state)
+            return rows
+
+        if start and settings.carry_state:
+            with torch.no_grad():
+                through(features[:start])
+        return through(features[start:])
 
     def _logits(self, outputs: Tensor) -> Tensor:
         if self.training and self.settings.dropout:

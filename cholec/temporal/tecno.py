@@ -1,13 +1,13 @@
 """TeCNO: stages of dilated causal convolutions, each refining the last (Czempiel et al., 2020)."""
 
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from cholec.settings import DropRate
-from cholec.temporal.base import Architecture, PhaseModel, State, dropout_mask, with_history
+from cholec.temporal.base import Architecture, LossStride, PhaseModel, State, dropout_mask, with_history
 
 
 class TeCNO(Architecture):
@@ -15,6 +15,7 @@ class TeCNO(Architecture):
     layers: int = Field(8, ge=1, le=14)
     channels: int = Field(32, ge=1, le=1024)
     dropout: DropRate = 0.5
+    loss_stride: LossStride = 8
 
     def build(self, inputs: int, classes: int) -> PhaseModel:
         return _Stages(self, inputs, classes)
@@ -23,87 +24,139 @@ class TeCNO(Architecture):
         return max(0, sample - self.stages * (2 ** (self.layers + 1) - 2))
 
 
-def _hidden(rows: Tensor, taps: Tensor, bias: Tensor, dilation: int, count: int) -> Tensor:
-    """The convolution and ReLU for the last `count` rows, as matrix products. Tap k looks k dilations back."""
-    hidden = torch.addmm(bias, rows[-count:], taps[0])
-    for k in (1, 2):
-        if (reach := min(count, len(rows) - k * dilation)) > 0:
-            hidden[-reach:].addmm_(rows[-reach - k * dilation : -k * dilation], taps[k])
+class _Pass(NamedTuple):
+    """One layer's work: `count` outputs, of which the last is the last input's."""
+
+    count_: int
+    taps: list[slice]  # the inputs that tap k reads, k dilations back. It has none for the first outputs
+
+
+def _ending(end: int, step: int, count: int) -> slice:
+    """Up to `count` rows, `step` apart, of which the last is the one before `end`."""
+    return slice(max((end - 1) % step, end - 1 - (count - 1) * step), end, step)
+
+
+def _plan(layers: int, length: int, step: int, count: int) -> list[_Pass]:
+    """The least work that gives `count` outputs, `step` samples apart, up to the last of `length` samples.
+
+    A layer reads samples that are its dilation apart. So for a `step` that is a power of two, each layer computes
+    half as many rows as the one before, until they are `step` apart.
+    """
+    passes, span = [], (count - 1) * step + 2 ** (layers + 1) - 2
+    for i in range(layers):
+        span -= 2 * 2**i
+        apart, wanted = min(2**i, step), step if i == layers - 1 else min(2 * 2**i, step)
+        count = min(span // wanted, (length - 1) * apart // wanted) + 1
+        ends = range(length, 0, -(2**i // apart))[:3]
+        passes.append(_Pass(count, [_ending(end, wanted // apart, count) for end in ends]))
+        length = count
+    return passes
+
+
+def _hidden(read: list[Tensor], taps: Tensor, bias: Tensor) -> Tensor:
+    """The convolution and ReLU, as a matrix product for each tap."""
+    hidden = torch.addmm(bias, read[0], taps[0])
+    for k, rows in enumerate(read[1:], start=1):
+        hidden[-rows.shape[0] :].addmm_(rows, taps[k])
     return hidden.relu_()
 
 
-class _TrainingLayer(torch.autograd.Function):
-    """A whole layer. Autograd would pad a copy of the gradient for every shifted slice."""
+class _TrainingLayers(torch.autograd.Function):
+    """All of a stage's layers. Autograd would pad a copy of the gradient for every shifted slice."""
 
     @staticmethod
-    def forward(
-        ctx: Any, rows: Tensor, taps: Tensor, bias: Tensor, mix: Tensor, mix_bias: Tensor, mask: Tensor, dilation: int
-    ) -> Tensor:
-        hidden = _hidden(rows, taps, bias, dilation, len(rows))
-        ctx.save_for_backward(rows, taps, mix, hidden, mask)
-        ctx.dilation = dilation
-        return torch.addmm(mix_bias, hidden, mix).mul_(mask).add_(rows)
+    def forward(ctx: Any, rows: Tensor, passes: list[_Pass], masks: list[Tensor], *weights: Tensor) -> Tensor:
+        ctx.save_for_backward(*weights)
+        ctx.layers = []
+        for (_, places), mask, taps, bias, mix, mix_bias in zip(passes, masks, *weights, strict=True):
+            hidden = _hidden(read := [rows[place] for place in places], taps, bias)
+            ctx.layers.append((rows, places, read, hidden, mask))
+            rows = torch.addcmul(read[0], torch.addmm(mix_bias, hidden, mix), mask)
+        return rows
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        rows, taps, mix, hidden, mask = ctx.saved_tensors
-        d_mixed = grad * mask
-        d_hidden = torch.ops.aten.threshold_backward(d_mixed @ mix.T, hidden, 0)
-        d_rows, d_taps = grad.clone(memory_format=torch.contiguous_format), torch.zeros_like(taps)
-        for k in range(3):
-            if (reach := len(rows) - k * ctx.dilation) > 0:
-                d_rows[:reach].addmm_(d_hidden[-reach:], taps[k].T)
-                torch.mm(rows[:reach].T, d_hidden[-reach:], out=d_taps[k])
-        return d_rows, d_taps, d_hidden.sum(0), hidden.T @ d_mixed, d_mixed.sum(0), None, None
-
-
-class _Layer(nn.Module):
-    def __init__(self, channels: int, dilation: int, dropout: float) -> None:
-        super().__init__()
-        self.dilation, self.dropout = dilation, dropout
-
-        def uniform(fan_in: int, *shape: int) -> nn.Parameter:  # as nn.Conv1d starts
-            return nn.Parameter(torch.empty(shape).uniform_(-(fan_in**-0.5), fan_in**-0.5))
-
-        self.taps, self.bias = uniform(3 * channels, 3, channels, channels), uniform(3 * channels, channels)
-        self.mix, self.mix_bias = uniform(channels, channels, channels), uniform(channels, channels)
-
-    def forward(self, rows: Tensor, state: State | None) -> Tensor:  # (T, C)
-        if self.training:
-            mask = dropout_mask(rows.shape, self.dropout, rows.device)
-            return _TrainingLayer.apply(rows, self.taps, self.bias, self.mix, self.mix_bias, mask, self.dilation)
-        past = with_history(rows, 2 * self.dilation, state, self)
-        if state is not None and (rows.shape[0], past.shape[0]) == (1, 2 * self.dilation + 1):
-            # A stream's step costs what its calls do, so the three taps are one product.
-            if (weights := state.get((self, "weights"))) is None:
-                weights = state[self, "weights"] = self.taps.flip(0).flatten(0, 1), self.bias, self.mix, self.mix_bias
-            taps, bias, mix, mix_bias = weights
-            hidden = torch.addmm(bias, past[:: self.dilation].reshape(1, -1), taps).relu_()
-            return torch.addmm(mix_bias, hidden, mix).add_(rows)
-        hidden = _hidden(past, self.taps, self.bias, self.dilation, len(rows))
-        return torch.addmm(self.mix_bias, hidden, self.mix).add_(rows)
+        taps, _, mix, _ = weights = ctx.saved_tensors
+        grads = [torch.zeros_like(weight) for weight in weights]
+        for (rows, places, read, hidden, mask), back, mix_back, d_taps, d_bias, d_mix, d_mix_bias in reversed(
+            list(zip(ctx.layers, taps.mT, mix.mT, *grads, strict=True))
+        ):
+            d_mixed = grad * mask
+            d_hidden = torch.ops.aten.threshold_backward.default(d_mixed.mm(mix_back), hidden, 0)
+            torch.mm(hidden.t(), d_mixed, out=d_mix)
+            torch.sum(d_mixed, 0, out=d_mix_bias)
+            torch.sum(d_hidden, 0, out=d_bias)
+            d_rows = torch.zeros_like(rows)
+            d_rows[places[0]] = grad
+            for k, (place, seen) in enumerate(zip(places, read, strict=True)):
+                reached = d_hidden[-seen.shape[0] :]
+                d_rows[place].addmm_(reached, back[k])
+                torch.mm(seen.t(), reached, out=d_taps[k])
+            grad = d_rows
+        return grad, None, None, *grads
 
 
 class _Stage(nn.Module):
     def __init__(self, settings: TeCNO, inputs: int, classes: int) -> None:
         super().__init__()
-        self.enter, self.leave = nn.Linear(inputs, settings.channels), nn.Linear(settings.channels, classes)
-        self.layers = nn.ModuleList(_Layer(settings.channels, 2**i, settings.dropout) for i in range(settings.layers))
+        self.layers, self.dropout, channels = settings.layers, settings.dropout, settings.channels
 
-    def forward(self, rows: Tensor, state: State | None) -> Tensor:
-        rows = self.enter(rows)
-        for layer in self.layers:
-            rows = layer.forward(rows, state)
+        def uniform(fan_in: int, *shape: int) -> nn.Parameter:  # as nn.Conv1d starts
+            return nn.Parameter(torch.empty(self.layers, *shape).uniform_(-(fan_in**-0.5), fan_in**-0.5))
+
+        self.enter, self.leave = nn.Linear(inputs, channels), nn.Linear(channels, classes)
+        self.taps, self.bias = uniform(3 * channels, 3, channels, channels), uniform(3 * channels, channels)
+        self.mix, self.mix_bias = uniform(channels, channels, channels), uniform(channels, channels)
+
+    def _weights(self) -> tuple[Tensor, ...]:
+        return self.taps, self.bias, self.mix, self.mix_bias
+
+    def forward(self, features: Tensor, step: int, count: int) -> Tensor:
+        """The last sample's logits, after those of `count - 1` others that are `step` apart."""
+        rows = self.enter(features)
+        passes = _plan(self.layers, len(rows), step, count)
+        if self.training:
+            counts = [each.count_ for each in passes]
+            masks = dropout_mask((sum(counts), rows.shape[1]), self.dropout, rows.device).split(counts)
+            return self.leave(_TrainingLayers.apply(rows, passes, masks, *self._weights()))
+        for (_, places), taps, bias, mix, mix_bias in zip(passes, *self._weights(), strict=True):
+            hidden = _hidden(read := [rows[place] for place in places], taps, bias)
+            rows = torch.addmm(mix_bias, hidden, mix).add_(read[0])
+        return self.leave(rows)
+
+    def extend(self, features: Tensor, state: State) -> Tensor:
+        if self not in state:
+            state[self] = list(zip(self.taps, self.taps.flip(1).flatten(1, 2), *self._weights()[1:], strict=True))
+        rows = self.enter(features)
+        for i, (taps, joined, bias, mix, mix_bias) in enumerate(state[self]):
+            past, count = with_history(rows, 2 * 2**i, state, (self, i)), rows.shape[0]
+            if (count, past.shape[0]) == (1, 2 * 2**i + 1):  # a step costs what its calls do, so it is one product
+                hidden = torch.addmm(bias, past[:: 2**i].reshape(1, -1), joined).relu_()
+            else:
+                hidden = _hidden([past[_ending(end, 1, count)] for end in range(len(past), 0, -(2**i))[:3]], taps, bias)
+            rows = torch.addmm(mix_bias, hidden, mix).add_(rows)
         return self.leave(rows)
 
 
 class _Stages(PhaseModel):
     def __init__(self, settings: TeCNO, inputs: int, classes: int) -> None:
         super().__init__()
+        self.loss_stride = settings.loss_stride
         self.stages = nn.ModuleList(_Stage(settings, classes if i else inputs, classes) for i in range(settings.stages))
 
     def forward(self, features: Tensor, state: State | None = None) -> Tensor:
+        if state is None:
+            return self.logits_at(features, 0, 1)
         logits: list[Tensor] = []
-        for stage in self.stages:
-            logits.append(stage(logits[-1].softmax(dim=1) if logits else features, state))
+        for stage in cast(list[_Stage], self.stages):
+            logits.append(stage.extend(logits[-1].softmax(dim=1) if logits else features, state))
         return torch.stack(logits)
+
+    def logits_at(self, features: Tensor, first: int, step: int) -> Tensor:
+        wanted = range(first, len(features), step)
+        rows, logits = features[: wanted[-1] + 1], []
+        for stage in self.stages[:-1]:  # the next stage reads every sample
+            whole = stage(rows, 1, len(rows))
+            logits.append(whole[first::step])
+            rows = whole.softmax(dim=1)
+        return torch.stack([*logits, self.stages[-1](rows, step, len(wanted))])

@@ -16,8 +16,9 @@ from cholec.temporal.examples import Example
 from cholec.temporal.network import Network
 from cholec.temporal.reading import Reading
 
-VERSION = 2  # raise it when the same settings would train another network
+VERSION = 3  # raise it when the same settings would train another network
 _SMOOTHING_CAP = 16.0
+_FEWEST_LOSS_SAMPLES = 32  # of a video, below which `loss_stride` gives way
 
 
 def as_tensor(features: np.ndarray, device: torch.device) -> Tensor:
@@ -37,9 +38,11 @@ def infer(model: PhaseModel, features: np.ndarray) -> np.ndarray:
     return _finite(model.eval()(as_tensor(features, next(model.parameters()).device).float())[-1])
 
 
-def _first_needed(labels: np.ndarray) -> int:
-    """The first labelled step or, for the smoothing loss, the one before."""
-    return max(0, int((labels != UNLABELLED).argmax()) - 1)
+def _thinned(labels: np.ndarray, model: PhaseModel, reading: Reading) -> tuple[int, int]:
+    """The first labelled step, and how far apart the steps that count may be. Neighbours say nearly the same."""
+    labelled = labels != UNLABELLED
+    most = min(model.loss_stride // reading.stride, int(labelled.sum()) // _FEWEST_LOSS_SAMPLES)
+    return int(labelled.argmax()), 2 ** max(0, most.bit_length() - 1)
 
 
 @torch.inference_mode()
@@ -49,17 +52,27 @@ def _score(model: PhaseModel, reading: Reading, validation: Sequence[Example], d
     scores = []
     for each in validation:
         lane = slice(int((each.labels != UNLABELLED).argmax()) % reading.stride, None, reading.stride)
-        rows = reading.with_memory(reading.steps(as_tensor(each.features, device).float(), lane))
-        first = _first_needed(labels := each.labels[lane])
-        scores.append(accuracy(_finite(model.logits_from(rows, first)[-1]).argmax(axis=1), labels[first:]))
+        rows = reading.with_memory(reading.steps(as_tensor(each.features, device), lane))
+        first, step = _thinned(labels := each.labels[lane], model, reading)
+        scores.append(accuracy(_finite(model.logits_at(rows, first, step)[-1]).argmax(axis=1), labels[first::step]))
     return float(np.mean(scores)) if scores else None
 
 
-def _roughness(logits: Tensor, labelled: Tensor) -> Tensor:
+def _with_earlier(model: PhaseModel, rows: Tensor, first: int, step: int) -> tuple[Tensor, Tensor]:
+    """The logits at `[first::step]`, and without gradient those just before each. The video's first has none."""
+    if step == 1:
+        logits = model.logits_at(rows, max(0, first - 1), 1)
+        return logits[:, min(1, first) :], logits[:, :-1].detach()
+    with torch.no_grad():
+        earlier = model.logits_at(rows[:-1], (first or step) - 1, step)
+    return model.logits_at(rows, first, step), earlier
+
+
+def _roughness(logits: Tensor, earlier: Tensor, labelled: Tensor) -> Tensor:
     """The squared change in log-probability from the sample before, summed over stages and labelled samples."""
-    log_probabilities = logits.log_softmax(dim=2)
-    change = (log_probabilities[:, 1:] - log_probabilities[:, :-1].detach()).square().clamp(max=_SMOOTHING_CAP)
-    return (change.mean(dim=2) * labelled[1:]).sum()
+    start = len(labelled) - earlier.shape[1]
+    change = (logits[:, start:].log_softmax(dim=2) - earlier.log_softmax(dim=2)).square().clamp(max=_SMOOTHING_CAP)
+    return (change.mean(dim=2) * labelled[start:]).sum()
 
 
 def train(
@@ -90,18 +103,24 @@ def train(
     for number in range(1, (stop_after or settings.epochs) + 1):
         model.train()
         total = torch.zeros((), device=device)
-        for step, index in enumerate(torch.randperm(len(videos)).tolist()):
+        for done, index in enumerate(torch.randperm(len(videos)).tolist()):
             features, truth = videos[index]
             picks = picked_samples(truth, reading.stride, settings.time_warp, rng)
-            if not (count := int(np.count_nonzero((truth := truth[picks]) != UNLABELLED))):
+            first, step = _thinned(truth := truth[picks], model, reading)
+            first += int(rng.integers(step))
+            if not (count := int(np.count_nonzero(truth[first::step] != UNLABELLED))):
                 continue
-            settings.set_rate(optimizer, number - 1 + step / len(videos))
-            steps = reading.steps(features.float(), picks if isinstance(picks, slice) else as_tensor(picks, device))
-            rows, first = disturbed(reading.with_memory(steps), settings, reading.stride), _first_needed(truth)
-            logits, labels = model.logits_from(rows, first), as_tensor(truth[first:], device)  # (stages, T, K), (T,)
-            loss = phase_loss(logits.transpose(1, 2), labels.expand(len(logits), -1))
+            settings.set_rate(optimizer, number - 1 + done / len(videos))
+            steps = reading.steps(features, picks if isinstance(picks, slice) else as_tensor(picks, device))
+            rows = disturbed(reading.with_memory(steps), settings, reading.stride)
+            labels = as_tensor(truth[first::step], device)
             if settings.smoothing_loss:
-                loss = loss + settings.smoothing_loss * _roughness(logits, labels != UNLABELLED)
+                logits, earlier = _with_earlier(model, rows, first, step)
+            else:
+                logits = model.logits_at(rows, first, step)  # (stages, T, K)
+            loss = phase_loss(logits.flatten(0, 1), labels.repeat(len(logits)))
+            if settings.smoothing_loss:
+                loss = loss + settings.smoothing_loss * _roughness(logits, earlier, labels != UNLABELLED)
             loss = loss / (len(logits) * count)
             optimizer.zero_grad()
             loss.backward()

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cholec.temporal.base import Architecture, PhaseModel, State, Training, with_history
+from cholec.temporal.base import Architecture, LossStride, PhaseModel, State, Training, with_history
 from cholec.temporal.tecno import TeCNO
 
 _TWO_CLASS_WIDTH = 8  # a layer norm over two values passes almost no gradient
@@ -21,6 +21,7 @@ class TransSVNet(Architecture):
     width: int | None = Field(None, ge=3, le=256, description="Published: the number of phases.")
     positions: bool = Field(False, description="Published: the window is order-blind.")
     output_layer: bool = Field(False, description="Published: a norm comes last, and caps the confidence.")
+    loss_stride: LossStride = 8
     tecno: TeCNO = TeCNO()
     tecno_training: Training = Training()
 
@@ -68,7 +69,7 @@ class _Block(nn.Module):
 class _Head(PhaseModel):
     def __init__(self, settings: TransSVNet, inputs: int, classes: int) -> None:
         super().__init__()
-        self.length = settings.sequence_length
+        self.length, self.loss_stride = settings.sequence_length, settings.loss_stride
         width = settings.width or (classes if classes > 2 else _TWO_CLASS_WIDTH)
         self.base = settings.tecno.build(inputs, classes).requires_grad_(False).eval()
         self.embed = nn.Identity() if width == classes else nn.Linear(classes, width, bias=False)
@@ -85,14 +86,15 @@ class _Head(PhaseModel):
     def forward(self, features: Tensor, state: State | None = None) -> Tensor:
         return self._answer(features, with_history(self.base(features, state)[-1], self.length - 1, state, self))
 
-    def logits_from(self, features: Tensor, first: int) -> Tensor:
-        return self._answer(features[first:], self.base(features)[-1, max(0, first - self.length + 1) :])
+    def logits_at(self, features: Tensor, first: int, step: int) -> Tensor:
+        logits = self.base.logits_at(features, max(0, first - self.length + 1), 1)[-1]
+        return self._answer(features[first:], logits, step)
 
-    def _answer(self, features: Tensor, logits: Tensor) -> Tensor:
+    def _answer(self, features: Tensor, logits: Tensor, step: int = 1) -> Tensor:
         """`logits` are the base's for these features, after up to a window's worth before them."""
         padded = functional.pad(logits, (0, 0, len(features) + self.length - 1 - len(logits), 0))
-        windows = self.embed(padded).unfold(0, self.length, 1).transpose(1, 2).contiguous()  # (T, L, W)
+        windows = self.embed(padded).unfold(0, self.length, step).transpose(1, 2).contiguous()  # (T, L, W)
         if self.positions is not None:
             windows = windows + self.positions
-        answer = self.decoder(self.ask(features).tanh()[:, None], self.encoder(windows, windows))
+        answer = self.decoder(self.ask(features[::step]).tanh()[:, None], self.encoder(windows, windows))
         return self.leave(answer[:, 0])[None]

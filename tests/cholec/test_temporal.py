@@ -18,13 +18,14 @@ from cholec.temporal.min_gru import _Recurrence
 from cholec.temporal.network import Network, PhaseModels
 from cholec.temporal.reading import Reading
 from cholec.temporal.registry import ARCHITECTURES
-from cholec.temporal.training import infer, train
+from cholec.temporal.training import _roughness, _thinned, _with_earlier, infer, train
 
 CPU = torch.device("cpu")
 VARIANTS = [{"architecture": name} for name in ARCHITECTURES] + [
     {"architecture": "lstm", "carry_state": False, "sequence_length": 7, "layers": 2},
     {"architecture": "lstm", "sequence_length": 7, "layers": 2},
     {"architecture": "gru", "sequence_length": 7},
+    {"architecture": "lstm", "hidden": 257, "sequence_length": 7},  # too large for compiled cells: it runs as on a GPU
     {"architecture": "rnn", "carry_state": False, "sequence_length": 7},
     {"architecture": "tecno", "layers": 3},
     {"architecture": "trans_svnet", "width": 9, "positions": True, "sequence_length": 5, "tecno": {"layers": 2}},
@@ -110,11 +111,11 @@ def test_training_computes_the_function_that_inference_does(section):
 
 
 @every_variant
-@pytest.mark.parametrize("first", [1, 40])
-def test_skipping_a_videos_start_changes_no_later_logit_or_gradient(section, first):
+@pytest.mark.parametrize(("first", "step"), [(1, 1), (40, 1), (0, 8), (29, 4)])
+def test_skipping_samples_changes_no_logit_or_gradient_of_the_others(section, first, step):
     settings = network(**section | ({} if section["architecture"] == "trans_svnet" else {"dropout": 0}))
     model, rows = settings.build(6, 4), torch.randn(60, settings.reading.width(6))
-    short, whole = model.logits_from(rows, first), model(rows)[:, first:]
+    short, whole = model.logits_at(rows, first, step), model(rows)[:, first::step]
     torch.testing.assert_close(short, whole, rtol=0, atol=1e-5)
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     gradients = (torch.autograd.grad(out[..., 0].sum(), trained) for out in (short, whole))
@@ -224,34 +225,74 @@ def test_dropout_mask_has_the_rate_and_keeps_the_mean():
     assert mask.unique().tolist() == pytest.approx([0, 4 / 3])
 
 
-@pytest.mark.parametrize("length", [3, 50])
-def test_tecno_layer_and_its_gradients_equal_a_left_padded_convolution(length):
-    layer = network(layers=3, channels=5).build(4, 3).double().stages[0].layers[2]
-    rows = torch.randn(length, 5, dtype=torch.double, requires_grad=True)
-    torch.manual_seed(1)
-    ours = layer(rows, None)
-    torch.manual_seed(1)
-    hidden = functional.conv1d(
-        functional.pad(rows.T, (8, 0)), layer.taps.flip(0).permute(2, 1, 0), layer.bias, dilation=4
-    )
-    plain = rows + (hidden.relu().T @ layer.mix + layer.mix_bias) * dropout_mask((length, 5), 0.5, CPU)
+@given(st.integers(1, 5), st.integers(1, 90), st.sampled_from([1, 2, 4, 8, 32]), st.integers(0, 89))
+def test_tecno_and_its_gradients_equal_left_padded_convolutions(layers, length, step, first):
+    model = network(stages=1, layers=layers, channels=3, dropout=0).build(4, 3).double()
+    (stage,), first = model.stages, first % length
+    rows = stage.enter(features := torch.randn(length, 4, dtype=torch.double))
+    for i in range(layers):
+        kernel, padded = stage.taps[i].flip(0).permute(2, 1, 0), functional.pad(rows.T, (2 * 2**i, 0))
+        hidden = functional.conv1d(padded, kernel, stage.bias[i], dilation=2**i).relu().T
+        rows = rows + hidden @ stage.mix[i] + stage.mix_bias[i]
+    ours, plain = model.logits_at(features, first, step)[0], stage.leave(rows)[first::step]
     torch.testing.assert_close(ours, plain)
-    gradients = (torch.autograd.grad(out.square().sum(), [rows, *layer.parameters()]) for out in (ours, plain))
-    torch.testing.assert_close(*gradients)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(out.square().sum(), [*model.parameters()]) for out in (ours, plain))
+    )
+
+
+def test_tecnos_gradients_follow_its_dropout():
+    model = network(stages=1, layers=3, channels=3).build(4, 3).double()
+
+    def logits(features):
+        torch.manual_seed(0)
+        return model.logits_at(features, 1, 2)
+
+    assert torch.autograd.gradcheck(logits, features := torch.randn(12, 4, dtype=torch.double, requires_grad=True))
+    assert not torch.allclose(logits(features), model.eval()(features)[:, 1::2])
+
+
+@pytest.mark.parametrize(("first", "step"), [(0, 1), (5, 1), (0, 4), (1, 4), (6, 4)])
+def test_the_smoothing_loss_compares_each_sample_with_the_one_before(first, step):
+    model, rows, labelled = network(layers=2, dropout=0).build(4, 3), torch.randn(30, 4), torch.arange(30) % 3 > 0
+    changes = functional.pad(model(rows).log_softmax(dim=2).diff(dim=1).square().mean(dim=2), (1, 0))
+    ours = _roughness(*_with_earlier(model, rows, first, step), labelled[first::step])
+    torch.testing.assert_close(ours, (changes * labelled)[:, first::step].sum())
+
+
+@pytest.mark.parametrize(
+    ("section", "labelled", "step"),
+    [
+        ({}, 1000, 8),
+        ({}, 200, 4),
+        ({}, 40, 1),
+        ({"loss_stride": 1}, 1000, 1),
+        ({"stride": 3}, 1000, 2),
+        ({"stride": 8}, 1000, 1),
+        ({"architecture": "lstm"}, 1000, 1),
+    ],
+    ids=str,
+)
+def test_the_loss_skips_samples_only_where_many_are_left_and_time_is_saved(section, labelled, step):
+    settings, labels = network(**section), np.repeat([-1, 0], [500, labelled])
+    assert _thinned(labels, settings.build(4, 3), settings.reading) == (500, step)
 
 
 @pytest.mark.parametrize("name", ["rnn", "gru", "lstm"])
 @pytest.mark.parametrize("inputs", [6, 300])
-def test_recurrent_gradients_equal_truncated_backpropagation(name, inputs):
-    model = network(architecture=name, hidden=5, sequence_length=7).build(inputs, 3)
-    features, hidden, outputs = torch.randn(30, inputs), None, []
+@pytest.mark.parametrize("scale", [1, 20])  # the larger saturates the gates
+def test_recurrent_gradients_equal_truncated_backpropagation(name, inputs, scale):
+    torch.manual_seed(0)
+    model = network(architecture=name, hidden=11, layers=2, sequence_length=7).build(inputs, 3)
+    features, hidden, outputs = scale * torch.randn(30, inputs), None, []
     for window in features.split(7):
         output, hidden = model.cell(model.enter(window), hidden)
         hidden = tuple(part.detach() for part in hidden) if name == "lstm" else hidden.detach()
         outputs.append(model.leave(output))
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    gradients = (torch.autograd.grad(out.square().sum(), trained) for out in (model(features)[0], torch.cat(outputs)))
-    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
+    expected = torch.autograd.grad(torch.cat(outputs).square().sum(), trained)
+    for logits in (model(features), model.logits_at(features, 0, 1)):  # torch's windows at once; compiled cells
+        torch.testing.assert_close(torch.autograd.grad(logits.square().sum(), trained), expected, rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("scale", [1, 300])
