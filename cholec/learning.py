@@ -1,8 +1,10 @@
 """What backbone training and phase-model training share: optimiser, schedule, phase loss and learning curve."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +14,13 @@ from torch import Tensor, nn
 
 from cholec.data.procedure import UNLABELLED
 from cholec.settings import DropRate, Settings
+
+
+@cache
+def _eager(kind: type[torch.optim.Optimizer]) -> Any:
+    """Without the wrappers that hide it from torch's compiler. They import that, which costs each worker seconds."""
+    bare = {name: inspect.unwrap(getattr(kind, name)) for name in ("add_param_group", "zero_grad", "step")}
+    return type(kind.__name__, (kind,), bare | {"step": torch.no_grad()(bare["step"])})
 
 
 class Optimization(Settings):
@@ -29,8 +38,8 @@ class Optimization(Settings):
         params = [{"params": [p for p in group if p.requires_grad], "multiple": multiple} for group, multiple in groups]
         shared: dict[str, Any] = {"lr": self.lr, "weight_decay": self.weight_decay}
         if self.optimizer == "sgd":
-            return torch.optim.SGD(params, momentum=self.momentum, foreach=True, **shared)
-        return (torch.optim.Adam if self.optimizer == "adam" else torch.optim.AdamW)(params, fused=True, **shared)
+            return _eager(torch.optim.SGD)(params, momentum=self.momentum, foreach=True, **shared)
+        return _eager(torch.optim.Adam if self.optimizer == "adam" else torch.optim.AdamW)(params, fused=True, **shared)
 
     def set_rate(self, optimizer: torch.optim.Optimizer, epochs_done: float) -> None:
         progress = epochs_done / self.epochs

@@ -6,9 +6,9 @@ import secrets
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -17,6 +17,7 @@ from joblib import cpu_count
 from ray._private import ray_constants
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from cholec.backbones.settings import Backbone
 from cholec.errors import InputError
 from search.errors import SearchError
 from search.node import OBJECT_STORE_BYTES, make_private_home
@@ -27,12 +28,20 @@ _PHASE_TRIALS_PER_GPU = 4
 _MAX_BACKBONE_CPUS = 8
 _PIXELS_FOR_A_CORE = 400_000  # of a batch; with fewer, a second core adds little, and is better given a trial
 _TOKEN = secrets.token_hex(32)  # Ray reads it once for each process, so later searches keep it
+_UNUSED_SERVICES = {  # of a private Ray
+    "RAY_enable_worker_prestart": "0",  # such workers would lack our environment, and never get a trial
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_task_events_report_interval_ms": "0",  # there is no dashboard to show them
+}
 _WORKER_SETTINGS = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_FUNCTION_THREAD_TIMEOUT_S": "120",  # a pruned trial must unwind before its actor takes the next
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # a worker without a GPU sees none
     "HF_HUB_OFFLINE": "1",  # the driver has pinned all weights
     "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each step's arrays back to the kernel, and fault their pages in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
     "CHOLEC_WORKER": "1",  # see search/__init__.py
 }
 
@@ -59,6 +68,10 @@ class Resources:
         found = sum(min(gpus, cpus) for cpus, gpus in self.nodes)
         return min(found, *(limit for limit in (found, self.gpu_limit, self.cpu_limit) if limit is not None))
 
+    def for_training(self, backbones: Sequence[Backbone], trials: int) -> "Resources":
+        pixels = max(each.batch_size for each in backbones) * max(each.image_size for each in backbones) ** 2
+        return replace(self, backbone_trials=trials, batch_pixels=pixels)
+
     def share(self, level: Level) -> Share:
         """A backbone takes a whole GPU and its share of the cores. Phase models take one core, several to a GPU."""
         total = min(sum(cpus for cpus, _ in self.nodes), self.cpu_limit or 10**9)
@@ -77,6 +90,7 @@ class Resources:
 def _start_local(stack: ExitStack, gpus: int | None, cpus: int | None) -> None:
     private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cholec", ignore_cleanup_errors=True)))
     stack.enter_context(patch.dict(os.environ, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=_TOKEN, **_WORKER_SETTINGS))
+    stack.enter_context(patch.dict(os.environ, _UNUSED_SERVICES))
     home = str(Path.home())
     stack.callback(ray.shutdown)
     with patch.dict(os.environ, HOME=make_private_home(private)):

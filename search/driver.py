@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -58,9 +57,7 @@ class _Driver:
             self._progress.idle_gpus = lambda: max(0.0, ray.available_resources().get("GPU", 0.0) - unused)
         if not self._space.trains_backbones:
             return resources
-        backbones, trials = self._space.backbone_extremes(), backbone_domain(self.search, self._space)[1]
-        pixels = max(each.batch_size for each in backbones) * max(each.image_size for each in backbones) ** 2
-        return replace(resources, backbone_trials=trials, batch_pixels=pixels)
+        return resources.for_training(self._space.backbone_extremes(), backbone_domain(self.search, self._space)[1])
 
     def _extract(self, source: Source, workers: int) -> list[ray.ObjectRef]:
         share = self._resources.share("backbone")
@@ -106,8 +103,8 @@ class _Driver:
         if space.trains_backbones:
             domain, trials = backbone_domain(self.search, space)
             budget = space.backbone_budget
-            for_folds = min(budget.keep, trials) * (budget.out_of_fold - 1)  # in trials' worth of training
-            study = self._run(domain, trials, seconds * _BACKBONE_TIME_SHARE * trials / (trials + for_folds), budget)
+            share = _BACKBONE_TIME_SHARE * trials / (trials + budget.fold_training(trials))
+            study = self._run(domain, trials, seconds * share, budget)
             sources = kept_backbones(list(study.records()), budget.keep)
             for helper in self._helpers:
                 ray.cancel(helper, force=True)

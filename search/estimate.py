@@ -140,16 +140,18 @@ def dry_run(
         settings = list(
             map(backbone_from, _draws(parsed.backbone_tree, parsed.backbone_references, _DRAWS["backbone"]))
         )
-        rounds: float = math.ceil(backbone_trials / resources.share("backbone").slots)
-        if (held := parsed.backbone_budget.out_of_fold) > 1:
-            kept = min(backbone_trials, parsed.backbone_budget.keep)
-            fold_backbones = kept * held
-            rounds += kept * math.ceil(held / resources.share("backbone").slots) * (held - 1) / held
+        resources = resources.for_training(parsed.backbone_extremes(), backbone_trials)
+        slots, budget = resources.share("backbone").slots, parsed.backbone_budget
+        rounds: float = math.ceil(backbone_trials / slots)
+        if (held := budget.out_of_fold) > 1:
+            fold_backbones = min(backbone_trials, budget.keep) * held
+            rounds += budget.fold_training(backbone_trials) * math.ceil(held / slots) / held
     else:
         settings = [source.settings for source in search.plan.borrowed or untrained_sources(search, parsed)]
         settings = [each.model_copy(update={"task": "frozen"}) for each in settings]
         backbone_trials, rounds = len(settings), len(settings) / resources.share("backbone").slots
-    backbones = list(map(timer.backbone, {each.model_dump_json(): each for each in settings}.values()))
+    with cpu_threads(min(resources.share("backbone").cpus, cpu_count())):
+        backbones = list(map(timer.backbone, {each.model_dump_json(): each for each in settings}.values()))
     width = max(cost.width for cost in backbones)
     drawn = _draws(parsed.phase_tree, parsed.phase_references, _DRAWS["phase_model"])
     models = [timer.phase_models(phase_models_from(each)[0], width) for each in drawn]

@@ -41,6 +41,10 @@ class BackboneBudget(Budget):
     out_of_fold: int = Field(1, ge=1, le=32, description="Above 1, kept backbones also go on out of so many folds.")
     scored_by: dict[str, Any] = Field(default_factory=dict, description="The phase model that ranks backbones.")
 
+    def fold_training(self, trials: int) -> int:
+        """What the kept backbones' folds cost, in trials: each fold leaves out its share of the videos."""
+        return min(self.keep, trials) * (self.out_of_fold - 1)
+
 
 class Top(Settings):
     description: str = ""
