@@ -12,10 +12,12 @@ from torch.nn.utils import fuse_conv_bn_eval
 from cholec.backbones.images import in_batches, loaded, plain_image, stacked, worked_ahead
 from cholec.backbones.network import Encoder
 from cholec.backbones.settings import View
+from cholec.backbones.small_maps import Convolution
 from cholec.device import Precision, autocast
 
-VERSION = 1  # raise it when the same frames and weights would give other features
-_BATCH = {"cpu": 8, "cuda": 64}  # on a CPU, a small batch stays in cache
+VERSION = 2  # raise it when the same frames and weights would give other features
+_BATCH = 64
+_CPU_BATCH_PIXELS = 8 * 224 * 224  # more would not stay in cache
 
 
 def _fold_batch_norms(trunk: nn.Module) -> None:
@@ -25,7 +27,7 @@ def _fold_batch_norms(trunk: nn.Module) -> None:
     if isinstance(trunk, ResNet):
         for parent in list(trunk.modules()):
             for (first, convolution), (second, norm) in pairwise(list(parent.named_children())):
-                if type(convolution) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                if type(convolution) is Convolution and type(norm) is nn.BatchNorm2d:
                     setattr(parent, first, fuse_conv_bn_eval(convolution, norm))
                     setattr(parent, second, nn.Identity())
 
@@ -39,6 +41,7 @@ class Extractor:
         _fold_batch_norms(encoder.trunk)
         self._encoder = encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._image, self._device, self._precision = partial(plain_image, view=view), device, precision
+        self._cpu_batch = min(_BATCH, -(-_CPU_BATCH_PIXELS // view.image_size**2))
 
     def _encode(self, images: torch.Tensor) -> np.ndarray:
         with torch.inference_mode(), autocast(self._device, self._precision):
@@ -53,7 +56,6 @@ class Extractor:
 
     def batches(self, jpegs: Iterable[bytes]) -> Iterator[np.ndarray]:
         """On a CPU each core takes whole batches, so the features do not depend on the number of cores."""
-        batches = in_batches(jpegs, _BATCH[self._device.type])
         if self._device.type == "cpu":
-            return worked_ahead(self.batch, batches)
-        return map(self._encode, loaded(batches, self._image))
+            return worked_ahead(self.batch, in_batches(jpegs, self._cpu_batch))
+        return map(self._encode, loaded(in_batches(jpegs, _BATCH), self._image))

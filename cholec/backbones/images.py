@@ -25,8 +25,8 @@ _FROM_YIQ = np.linalg.inv(_TO_YIQ)
 
 def _resized(jpeg: bytes, view: View) -> np.ndarray:
     side = round(view.image_size / _CROP_SHARE) if view.centre_crop else view.image_size
-    picture = decode_image(jpeg)
-    if side != SIZE:
+    picture = decode_image(jpeg, halved=2 * side <= SIZE)
+    if side != len(picture):
         picture = cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA if side < SIZE else cv2.INTER_LINEAR)
     return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
 

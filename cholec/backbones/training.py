@@ -23,7 +23,7 @@ from cholec.metrics.protocols import accuracy
 from cholec.metrics.tools import tool_scores
 from cholec.settings import derive_seed
 
-VERSION = 1  # raise it when the same settings would train another backbone
+VERSION = 2  # raise it when the same settings would train another backbone
 
 
 class Frames:

@@ -38,9 +38,10 @@ def prepare_frame(picture: np.ndarray) -> bytes:
     return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
 
 
-def decode_image(data: bytes, where: object = "image") -> np.ndarray:
-    """JPEG or PNG to (H, W, 3) BGR."""
-    picture = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
+def decode_image(data: bytes, where: object = "image", halved: bool = False) -> np.ndarray:
+    """JPEG or PNG to (H, W, 3) BGR. Half the height and width spares a JPEG much of its decoding."""
+    mode = cv2.IMREAD_REDUCED_COLOR_2 if halved else cv2.IMREAD_COLOR
+    picture = cv2.imdecode(np.frombuffer(data, np.uint8), mode) if data else None
     if picture is None:
         raise InputError(f"{where}: not a readable JPEG or PNG.")
     check_size(picture.shape[1], picture.shape[0], where)
