@@ -10,6 +10,7 @@ from cholec.errors import InputError
 
 BASELINE = -1  # in `deciders`; transition models are 0 to K-2
 MAX_BUFFER_SIZE = 100_000
+_BLOCK = 32  # samples that a sweep skips or runs together
 
 
 @njit(cache=True, nogil=True)
@@ -47,6 +48,14 @@ def _advance(
 
 
 @njit(cache=True, nogil=True)
+def _any_within(values: np.ndarray, start: int, end: int, low: float, high: float) -> bool:
+    found = 0
+    for t in range(np.uint64(start), np.uint64(end)):  # unsigned and without an early exit, it vectorises
+        found += (values[t] > low) & (values[t] <= high)
+    return found > 0
+
+
+@njit(cache=True, nogil=True)
 def count_right(
     baseline: np.ndarray,
     confidence: np.ndarray,
@@ -55,18 +64,42 @@ def count_right(
     buffer_sizes: np.ndarray,
     thresholds: np.ndarray,
 ) -> np.ndarray:
-    """One video's right samples under each of S settings, given as (S,) buffer sizes and (S, K) thresholds."""
-    right = np.empty(len(buffer_sizes), np.int64)
-    phases, deciders = np.empty_like(baseline), np.empty_like(baseline)
-    for s, size in enumerate(buffer_sizes):
-        counts = np.zeros(thresholds.shape[1], np.int64)
-        counts[0] = size
-        buffer = np.zeros(size, np.int64)
-        _advance(baseline, confidence, transitions, thresholds[s], buffer, counts, 0, phases, deciders)
-        hits = 0
-        for t in range(len(truth)):
-            hits += phases[t] == truth[t]
-        right[s] = hits
+    """One video's right samples under each of S settings, given as (S,) buffer sizes and (S, K) thresholds.
+
+    Each setting starts from the phases of the last with its buffer size. The rule runs again only where a confidence
+    lies between their thresholds, and for as long as the buffer holds a phase that has changed.
+    """
+    right, length = np.empty(len(buffer_sizes), np.int64), len(truth)
+    phases, new, deciders = np.zeros_like(baseline), np.empty_like(baseline), np.empty_like(baseline)
+    counts, hits, last = np.empty(thresholds.shape[1], np.int64), (truth == 0).sum(), -1
+    for s in np.argsort(buffer_sizes, kind="mergesort"):
+        size, low, high = buffer_sizes[s], np.inf, -np.inf
+        for before, now in zip(thresholds[last], thresholds[s]):  # noqa: B905 (numba has no `strict`)
+            if before != now:
+                low, high = min(low, before, now), max(high, before, now)
+        buffer, oldest, buffer_at = np.empty(size, np.int64), 0, -1
+        start, stale_until = 0, 0 if last >= 0 and buffer_sizes[last] == size else length
+        while start < length:
+            end = min(max(start + _BLOCK, stale_until), length)
+            if start < stale_until or _any_within(confidence, start, end, low, high):
+                if buffer_at != start:
+                    end, oldest = min(max(end, start + size), length), 0  # so refilling never costs more than running
+                    counts[:] = 0
+                    for i in range(size):
+                        phase = phases[start - size + i] if start - size + i >= 0 else 0
+                        buffer[i] = phase
+                        counts[phase] += 1
+                ids, sure, picks, said = baseline[start:end], confidence[start:end], transitions[start:end], new[start:]
+                oldest, buffer_at = (
+                    _advance(ids, sure, picks, thresholds[s], buffer, counts, oldest, said, deciders),
+                    end,
+                )
+                for t in range(start, end):
+                    if new[t] != phases[t]:
+                        hits += int(new[t] == truth[t]) - int(phases[t] == truth[t])
+                        phases[t], stale_until = new[t], max(stale_until, t + size + 1)
+            start = end
+        right[s], last = hits, s
     return right
 
 

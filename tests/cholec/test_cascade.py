@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from cholec.cascade import decode
 from cholec.cascade.calibration import confidence, ece, fit_temperature, nll
 from cholec.cascade.evaluation import evaluate
-from cholec.cascade.rule import Decoder
+from cholec.cascade.rule import Decoder, count_right
 from cholec.cascade.strategies import Evidence, Strategy, pair_picks
 from cholec.cascade.sweep import Sweep, accuracy_table, choose_strategies, grid
 from cholec.errors import InputError
@@ -47,6 +47,18 @@ def test_compiled_rule_equals_the_obvious_one(video, size, data):
     assert decode(*video, buffer_size=size, threshold=thresholds).tolist() == slow_cascade(*video, size, thresholds)
     one = thresholds[0]
     assert decode(*video, buffer_size=size, threshold=one).tolist() == slow_cascade(*video, size, [one] * classes)
+
+
+@given(st.integers(0, 10**6), st.integers(0, 400), st.sampled_from([0.01, 0.1, 1]))
+def test_a_sweep_that_reuses_its_last_setting_equals_running_each_afresh(seed, length, doubtful):
+    rng = np.random.default_rng(seed)
+    baseline, truth = rng.integers(4, size=length), rng.integers(-1, 4, size=length)
+    sure = np.where(rng.random(length) < doubtful, rng.choice(LEVELS[1:4], length), 0.9)
+    picks = np.arange(3) + rng.integers(2, size=(length, 3))
+    sizes, thresholds = rng.choice([1, 2, 7, 40, 500], 30), rng.choice(LEVELS, (30, 4), p=[0.24] * 4 + [0.04])
+    settings = zip(sizes, thresholds, strict=True)
+    expected = [(decode(baseline, sure, picks, buffer_size=n, threshold=t) == truth).sum() for n, t in settings]
+    assert count_right(baseline, sure, picks, truth, sizes, thresholds).tolist() == expected
 
 
 @given(videos(), st.integers(1, 100))
