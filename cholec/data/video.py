@@ -9,12 +9,15 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from cholec.data.frames import check_size
 from cholec.errors import InputError
 
 SUFFIXES = {".mp4", ".m4v", ".avi", ".mkv", ".mov", ".webm", ".mpg", ".mpeg", ".wmv"}
 MAX_SECONDS = 48 * 3600
+_IDR_UNIT = 5
+_MOST_HELD = 250  # packets
 # Playlist formats would have FFmpeg open other files and addresses.
 _OPTIONS = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,asf"}
 
@@ -41,6 +44,33 @@ def _open(source: Path | bytes) -> Iterator[tuple[av.container.InputContainer, a
             yield container, stream
     except av.FFmpegError as error:
         raise InputError(f"{where}: not a readable video ({error.strerror}).") from None
+
+
+def _starts_afresh(packet: av.Packet) -> bool:
+    """Whether it is an IDR picture of H.264. Frames after any other keyframe may refer to those before it."""
+    codec = packet.stream.codec_context
+    layout = codec.extradata or b""
+    if not packet.is_keyframe or codec.name != "h264" or len(layout) < 5 or layout[0] != 1:
+        return False
+    data, at, width = bytes(packet), 0, (layout[4] & 3) + 1  # each unit follows its length, in so many bytes
+    while at + width < len(data):
+        if data[at + width] & 31 == _IDR_UNIT:
+            return True
+        at += width + int.from_bytes(data[at : at + width])
+    return False
+
+
+def _needed(packets: Iterator[av.Packet], stamps: set[int]) -> Iterator[av.Packet]:
+    """Without those between a wanted one and a fresh start."""
+    held: list[av.Packet] = []
+    for packet in packets:
+        if afresh := _starts_afresh(packet):  # it is always decoded, since it may bring new parameters
+            held.clear()
+        held.append(packet)
+        if afresh or packet.pts in stamps or len(held) > _MOST_HELD:
+            yield from held
+            held.clear()
+    yield from held
 
 
 @dataclass(frozen=True)
@@ -94,7 +124,7 @@ class VideoFile:
         return np.searchsorted(self.times, times + slack, side="right") - 1 + beyond
 
     def pictures(self, rate: float, threads: int = 1) -> Iterator[np.ndarray]:
-        """(H, W, 3) BGR for each sample. Frames that are neither sampled nor referred to are not decoded."""
+        """(H, W, 3) BGR for each sample. Frames that no sample depends on are mostly not decoded."""
         numbers = self.frame_numbers(sample_times(self.seconds, rate)).clip(max=len(self.times) - 1)
         wanted, done, picture = self.times[numbers], 0, None
         with _open(self.source) as (container, stream):
@@ -102,15 +132,16 @@ class VideoFile:
             codec.thread_count, codec.thread_type = threads, "AUTO"
             timed = container.format.name in ("mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm")
             stamps = set(np.round(wanted / tick).astype(int).tolist())
-            count = 0
-            for packet in container.demux(stream):
+            count, converter = 0, VideoReformatter()  # a frame's own would be set up anew each time
+            packets = container.demux(stream)
+            for packet in _needed(packets, stamps) if timed else packets:
                 if timed:
                     codec.skip_frame = "DEFAULT" if packet.pts in stamps else "NONREF"
                 for frame in packet.decode():
                     time = (frame.pts or 0) * tick if timed else self.times[min(count, len(self.times) - 1)]
                     count += 1
                     if time >= wanted[done]:
-                        picture = frame.to_ndarray(format="bgr24")
+                        picture = converter.reformat(frame, format="bgr24", threads=threads).to_ndarray()
                         while time >= wanted[done]:
                             if time > wanted[done] + 1:
                                 raise self._damaged(wanted[done])

@@ -14,12 +14,11 @@ from cholec.errors import InputError
 BITS = 18
 
 
-def write_counter(path, ticks, base, codec="libx264", **options):
+def write_counter(path, ticks, base, codec="libx264", x264="", **options):
     """Each frame shows its own index in stripes, and is stamped `ticks[index] * base` seconds."""
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(
-            codec, 1 / base, options={"preset": "veryfast", "bf": "2", "threads": "1"} if codec == "libx264" else {}
-        )
+        tuning = {"preset": "veryfast", "bf": "2", "threads": "1", "x264-params": x264}
+        stream = container.add_stream(codec, 1 / base, options=tuning if codec == "libx264" else {})
         stream.width, stream.height = 8 * BITS, 16
         for index, tick in enumerate(ticks):
             stripes = ((index >> np.arange(BITS)) & 1).repeat(8) * 255
@@ -45,6 +44,18 @@ def test_samples_are_taken_by_time(tmp_path, name, codec, fps):
     video = VideoFile.scan(write_counter(tmp_path / name, range(int(8.5 * fps)), 1 / fps, codec))
     assert shown(video.pictures(1)) == [round(second * fps) for second in range(9)]
     assert shown(video.pictures(0.25)) == [round(second * fps) for second in (0, 4, 8)]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize(
+    "x264", ["keyint=1", "keyint=7", "keyint=31:bframes=5", "keyint=9:open-gop=1", "keyint=9:intra-refresh=1"]
+)
+def test_every_kind_of_keyframe_gives_the_pixels_of_a_full_decode(tmp_path, name, x264):
+    file = write_counter(tmp_path / name, range(400), Fraction(1, 25), x264=f"{x264}:scenecut=0:b-adapt=0")
+    with av.open(str(file)) as container:
+        expected = [frame.to_ndarray(format="bgr24") for frame in container.decode(video=0)]
+    for every in (5, 25, 300):
+        assert np.array_equal(list(VideoFile.scan(file).pictures(25 / every)), expected[::every])
 
 
 def test_a_variable_rate_is_sampled_by_time_and_labelled_by_frame(tmp_path):
