@@ -11,6 +11,7 @@ from cholec.data.splits import Split
 from cholec.errors import InputError
 from search.cache import Cache
 from search.datasets import load_dataset
+from search.logged import TRIAL_FILE
 from search.planning import pin_weights
 from search.records import Record
 from search.stages import Stages
@@ -28,7 +29,7 @@ def rerun(run_id: str, *, workspace: Location = None, data: str | None = None) -
     home = Workspace.open(workspace)
     with tempfile.TemporaryDirectory(dir=home.root if home.root.is_dir() else None) as scratch, needs_mlflow():
         try:
-            stored = json.loads(Path(client_for(home).download_artifacts(run_id, "trial.json", scratch)).read_bytes())
+            stored = json.loads(Path(client_for(home).download_artifacts(run_id, TRIAL_FILE, scratch)).read_bytes())
         except (MlflowException, OSError) as error:
             raise InputError(f"Found no finished trial under the MLflow run '{run_id}': {str(error)[:200]}") from None
         record, split = Record.parse_stored(stored["record"], run_id), Split.model_validate(stored["split"])

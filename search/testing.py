@@ -17,11 +17,12 @@ from cholec.metrics.tools import tool_scores
 from cholec.prediction import Prediction
 from search import trial as chain
 from search.finalists import pick
+from search.logged import evaluation_metrics
 from search.plan import Search
 from search.planning import refuse_leaks_stated_since
 from search.stages import Features
 from search.status import note_test_use
-from search.tracking import Runs, evaluation_metrics
+from search.tracking import Runs
 from search.workspace import Location
 
 

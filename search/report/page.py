@@ -20,12 +20,13 @@ from cholec.data.procedure import UNLABELLED
 from cholec.files import write_text
 from search import tables
 from search.finalists import Finalist, pick
+from search.logged import recipe_params
 from search.plan import Search
 from search.records import Record
 from search.report import figures
 from search.status import finished_trials, search_status
 from search.study import importances, ranked, read_records
-from search.tracking import Runs, recipe_params
+from search.tracking import Runs
 from search.workspace import Location
 
 

@@ -1,7 +1,10 @@
 import json
 import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
+import mlflow
 import pytest
 
 import search
@@ -9,6 +12,7 @@ from search.errors import SearchError
 from search.plan import Search
 from search.study import read_records
 from search.tables import STRATEGIES
+from search.tracking import Runs
 from search.workspace import Workspace
 from tests import stores
 from tests.commands import here, in_process
@@ -59,6 +63,23 @@ def test_mlflow_mirrors_optuna_with_settings_curves_and_every_strategy(searched)
         4,
     ]
     assert client.get_run(status["run_id"]).info.status == "FINISHED"
+
+
+def test_a_run_that_is_inserted_whole_equals_one_that_mlflows_client_writes(searched):
+    runs, written = Runs(Search.open(Workspace.open(searched), "first")), []
+    for record in {record.state: record for record in records(searched, "first")}.values():
+        record = record.model_copy(update={"number": 1000 + record.number})
+        for earlier in ([], [record.model_copy(update={"state": "running", "curve": record.curve[:1]})]):
+            runs.ids.clear(), runs.finished.clear()
+            *_, run_id = map(runs.write, [*earlier, record])  # a run that was seen running goes through the client
+            with closing(sqlite3.connect(searched / "mlflow.db")) as database:
+                tables = database.execute("SELECT name FROM sqlite_master WHERE sql LIKE '%run_uuid VARCHAR%'")
+                queries = (f"SELECT '{table}', * FROM {table} WHERE run_uuid = ?" for (table,) in tables.fetchall())
+                rows = [str(row).replace(run_id, "") for each in queries for row in database.execute(each, [run_id])]
+            file = runs.client.get_run(run_id).info.artifact_uri + "/trial.json"
+            written.append((sorted(rows), mlflow.artifacts.load_text(file)))
+    assert written[::2] == written[1::2]
+    assert len(written) == 4 and min(len(rows) for rows, _ in written) > 50
 
 
 def test_asha_prunes_before_transition_models_and_spares_the_reference(searched):
