@@ -1,6 +1,7 @@
 """What every architecture provides."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import torch
@@ -40,6 +41,21 @@ class PhaseModel(nn.Module):
     def logits_at(self, features: Tensor, first: int, step: int) -> Tensor:
         """A whole video's logits at `[first::step]`, for a power of two. A model may spare itself the other work."""
         return self(features)[:, first::step]
+
+    def with_earlier(self, features: Tensor, first: int, step: int) -> tuple[Tensor, Tensor]:
+        """`logits_at`, and without gradient the logits just before each of those. The video's first has none."""
+        return and_earlier(self.logits_at, features, first, step)
+
+
+def and_earlier(
+    logits_at: Callable[[Tensor, int, int], Tensor], rows: Tensor, first: int, step: int
+) -> tuple[Tensor, Tensor]:
+    if step == 1:
+        logits = logits_at(rows, max(0, first - 1), 1)
+        return logits[:, min(1, first) :], logits[:, :-1].detach()
+    with torch.no_grad():
+        earlier = logits_at(rows[:-1], (first or step) - 1, step)
+    return logits_at(rows, first, step), earlier
 
 
 class Architecture(Settings):

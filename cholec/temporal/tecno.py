@@ -1,5 +1,7 @@
 """TeCNO: stages of dilated causal convolutions, each refining the last (Czempiel et al., 2020)."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -7,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from cholec.settings import DropRate
-from cholec.temporal.base import Architecture, LossStride, PhaseModel, State, dropout_mask, with_history
+from cholec.temporal.base import Architecture, LossStride, PhaseModel, State, and_earlier, dropout_mask, with_history
 
 
 class TeCNO(Architecture):
@@ -36,6 +38,7 @@ def _ending(end: int, step: int, count: int) -> slice:
     return slice(max((end - 1) % step, end - 1 - (count - 1) * step), end, step)
 
 
+@lru_cache(maxsize=1024)
 def _plan(layers: int, length: int, step: int, count: int) -> list[_Pass]:
     """The least work that gives `count` outputs, `step` samples apart, up to the last of `length` samples.
 
@@ -152,11 +155,24 @@ class _Stages(PhaseModel):
             logits.append(stage.extend(logits[-1].softmax(dim=1) if logits else features, state))
         return torch.stack(logits)
 
+    def _but_last(self, features: Tensor) -> tuple[Tensor, Callable[[Tensor, int, int], Tensor]]:
+        """The last stage's input, and `logits_at` from that. It reads every sample, so the other stages skip none."""
+        wholes: list[Tensor] = []
+        for stage in self.stages[:-1]:
+            wholes.append(stage(features, 1, len(features)))
+            features = wholes[-1].softmax(dim=1)
+
+        def finish(rows: Tensor, first: int, step: int) -> Tensor:
+            wanted = range(first, len(rows), step)
+            last = self.stages[-1](rows[: wanted[-1] + 1], step, len(wanted))
+            return torch.stack([*(whole[first : len(rows) : step] for whole in wholes), last])
+
+        return features, finish
+
     def logits_at(self, features: Tensor, first: int, step: int) -> Tensor:
-        wanted = range(first, len(features), step)
-        rows, logits = features[: wanted[-1] + 1], []
-        for stage in self.stages[:-1]:  # the next stage reads every sample
-            whole = stage(rows, 1, len(rows))
-            logits.append(whole[first::step])
-            rows = whole.softmax(dim=1)
-        return torch.stack([*logits, self.stages[-1](rows, step, len(wanted))])
+        rows, finish = self._but_last(features)
+        return finish(rows, first, step)
+
+    def with_earlier(self, features: Tensor, first: int, step: int) -> tuple[Tensor, Tensor]:
+        rows, finish = self._but_last(features)
+        return and_earlier(finish, rows, first, step)

@@ -58,16 +58,6 @@ def _score(model: PhaseModel, reading: Reading, validation: Sequence[Example], d
     return float(np.mean(scores)) if scores else None
 
 
-def _with_earlier(model: PhaseModel, rows: Tensor, first: int, step: int) -> tuple[Tensor, Tensor]:
-    """The logits at `[first::step]`, and without gradient those just before each. The video's first has none."""
-    if step == 1:
-        logits = model.logits_at(rows, max(0, first - 1), 1)
-        return logits[:, min(1, first) :], logits[:, :-1].detach()
-    with torch.no_grad():
-        earlier = model.logits_at(rows[:-1], (first or step) - 1, step)
-    return model.logits_at(rows, first, step), earlier
-
-
 def _roughness(logits: Tensor, earlier: Tensor, labelled: Tensor) -> Tensor:
     """The squared change in log-probability from the sample before, summed over stages and labelled samples."""
     start = len(labelled) - earlier.shape[1]
@@ -115,7 +105,7 @@ def train(
             rows = disturbed(reading.with_memory(steps), settings, reading.stride)
             labels = as_tensor(truth[first::step], device)
             if settings.smoothing_loss:
-                logits, earlier = _with_earlier(model, rows, first, step)
+                logits, earlier = model.with_earlier(rows, first, step)
             else:
                 logits = model.logits_at(rows, first, step)  # (stages, T, K)
             loss = phase_loss(logits.flatten(0, 1), labels.repeat(len(logits)))

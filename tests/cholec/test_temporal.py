@@ -18,7 +18,7 @@ from cholec.temporal.min_gru import _Recurrence
 from cholec.temporal.network import Network, PhaseModels
 from cholec.temporal.reading import Reading
 from cholec.temporal.registry import ARCHITECTURES
-from cholec.temporal.training import _roughness, _thinned, _with_earlier, infer, train
+from cholec.temporal.training import _roughness, _thinned, infer, train
 
 CPU = torch.device("cpu")
 VARIANTS = [{"architecture": name} for name in ARCHITECTURES] + [
@@ -256,7 +256,7 @@ def test_tecnos_gradients_follow_its_dropout():
 def test_the_smoothing_loss_compares_each_sample_with_the_one_before(first, step):
     model, rows, labelled = network(layers=2, dropout=0).build(4, 3), torch.randn(30, 4), torch.arange(30) % 3 > 0
     changes = functional.pad(model(rows).log_softmax(dim=2).diff(dim=1).square().mean(dim=2), (1, 0))
-    ours = _roughness(*_with_earlier(model, rows, first, step), labelled[first::step])
+    ours = _roughness(*model.with_earlier(rows, first, step), labelled[first::step])
     torch.testing.assert_close(ours, (changes * labelled)[:, first::step].sum())
 
 
