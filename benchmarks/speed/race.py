@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 
-from benchmarks.speed.bench import Bench, Row, require, run_baseline, search_command
+from benchmarks.speed.bench import Bench, Row, compared, require, run_baseline, search_command
 from cholec.cascade.calibration import fit_temperature
 from cholec.cascade.evaluation import evaluate
 from cholec.cascade.strategies import Evidence
@@ -36,7 +36,7 @@ PUBLISHED_MODELS = {
         }
     },
 }
-_SECONDS, _PATIENCE = 600, 150
+_SECONDS, _PATIENCE = 600, 300
 _MIDDLE = {"lr": 4e-3, "smoothing_loss": 0, "time_masking": 0.15}
 STARTING_POINTS = [
     _MIDDLE | {"architecture": "tecno", "stages": 1, "layers": 10, "channels": 32, "dropout": 0.3},
@@ -89,7 +89,7 @@ def _ours(bench: Bench, seed: int, goal: float) -> dict[str, Any]:
             best, seconds = (status.get("best") or {}).get("objective", 0.0), time.monotonic() - start
         process.send_signal(signal.SIGTERM)
     require(best, "the search completed no trial")
-    return {"score": best, "seconds": seconds if best >= goal else None}
+    return {"score": best, "seconds": seconds if best >= goal else None, "each": seconds / status["trials"]["complete"]}
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -102,3 +102,5 @@ def rows(bench: Bench) -> Iterator[Row]:
     scores = (", ".join(f"{100 * score:.1f}" for score in side) for side in (goals, [run["score"] for run in runs]))
     work, ratio = "Tool signals: time to the baseline's score", _SECONDS / seconds if np.isfinite(seconds) else None
     yield Row(work, f"{_SECONDS} s (winners at {when} s)", f"{each} s", ratio, "10x", "{}% and {}%".format(*scores))
+    theirs, ours = median(_SECONDS / each["trials"] for each in found), median(run["each"] for run in runs)
+    yield compared("Tool signals: time for each complete trial", theirs, ours, "", "The same searches, with start-up")
