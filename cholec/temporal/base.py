@@ -12,7 +12,9 @@ from cholec.learning import Epoch, Optimization, best_epoch
 from cholec.settings import DropRate, Settings
 
 State = dict[Any, Any]  # what a stream remembers, filed by the module that needs it; it must not grow without bound
-LossStride = Annotated[Literal[1, 2, 4, 8, 16, 32], Field(description="A step's loss is on one sample in so many.")]
+LossStride = Annotated[
+    Literal["auto", 1, 2, 4, 8, 16, 32], Field(description="A step's loss is on one sample in so many.")
+]
 
 
 class Training(Optimization):
@@ -28,7 +30,7 @@ class Training(Optimization):
 
 
 class PhaseModel(nn.Module):
-    loss_stride = 1  # above 1 where `logits_at` is faster with such a step
+    loss_stride: LossStride = 1  # other than 1 where `logits_at` is faster with such a step
 
     @abstractmethod
     def forward(self, features: Tensor, state: State | None = None) -> Tensor:

@@ -17,7 +17,7 @@ class TeCNO(Architecture):
     layers: int = Field(8, ge=1, le=14)
     channels: int = Field(32, ge=1, le=1024)
     dropout: DropRate = 0.5
-    loss_stride: LossStride = 8
+    loss_stride: LossStride = "auto"
 
     def build(self, inputs: int, classes: int) -> PhaseModel:
         return _Stages(self, inputs, classes)

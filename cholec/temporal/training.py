@@ -16,8 +16,9 @@ from cholec.temporal.examples import Example
 from cholec.temporal.network import Network
 from cholec.temporal.reading import Reading
 
-VERSION = 3  # raise it when the same settings would train another network
+VERSION = 4  # raise it when the same settings would train another network
 _SMOOTHING_CAP = 16.0
+_AUTO_LOSS_STRIDE = 8
 _FEWEST_LOSS_SAMPLES = 32  # of a video, below which `loss_stride` gives way
 
 
@@ -38,22 +39,33 @@ def infer(model: PhaseModel, features: np.ndarray) -> np.ndarray:
     return _finite(model.eval()(as_tensor(features, next(model.parameters()).device).float())[-1])
 
 
-def _thinned(labels: np.ndarray, model: PhaseModel, reading: Reading) -> tuple[int, int]:
-    """The first labelled step, and how far apart the steps that count may be. Neighbours say nearly the same."""
+def _loss_stride(model: PhaseModel, reading: Reading, examples: Sequence[Example]) -> int:
+    """In the network's steps. `auto` skips only where most samples repeat the one before."""
+    if model.loss_stride != "auto":
+        return model.loss_stride // reading.stride
+    rows = max((example.features for example in examples), key=len)[:512]
+    repeats = np.count_nonzero((rows[1:] == rows[:-1]).all(axis=1))
+    return _AUTO_LOSS_STRIDE // reading.stride if repeats > len(rows) / 2 else 1
+
+
+def _thinned(labels: np.ndarray, loss_stride: int) -> tuple[int, int]:
+    """The first labelled step, and how far apart the steps that count may be."""
     labelled = labels != UNLABELLED
-    most = min(model.loss_stride // reading.stride, int(labelled.sum()) // _FEWEST_LOSS_SAMPLES)
+    most = min(loss_stride, int(labelled.sum()) // _FEWEST_LOSS_SAMPLES)
     return int(labelled.argmax()), 2 ** max(0, most.bit_length() - 1)
 
 
 @torch.inference_mode()
-def _score(model: PhaseModel, reading: Reading, validation: Sequence[Example], device: torch.device) -> float | None:
+def _score(
+    model: PhaseModel, reading: Reading, validation: Sequence[Example], loss_stride: int, device: torch.device
+) -> float | None:
     """Mean accuracy on one lane of each video: the one that holds its first label."""
     model.eval()
     scores = []
     for each in validation:
         lane = slice(int((each.labels != UNLABELLED).argmax()) % reading.stride, None, reading.stride)
         rows = reading.with_memory(reading.steps(as_tensor(each.features, device), lane))
-        first, step = _thinned(labels := each.labels[lane], model, reading)
+        first, step = _thinned(labels := each.labels[lane], loss_stride)
         scores.append(accuracy(_finite(model.logits_at(rows, first, step)[-1]).argmax(axis=1), labels[first::step]))
     return float(np.mean(scores)) if scores else None
 
@@ -89,6 +101,7 @@ def train(
     optimizer = settings.build_optimizer([(model.parameters(), 1.0)])
     phase_loss = settings.phase_loss(np.concatenate([example.labels for example in examples]), classes, device)
     videos = [(as_tensor(each.features, device), each.labels) for each in examples]
+    loss_stride = _loss_stride(model, reading, examples)
     curve: list[Epoch] = []
     for number in range(1, (stop_after or settings.epochs) + 1):
         model.train()
@@ -96,7 +109,7 @@ def train(
         for done, index in enumerate(torch.randperm(len(videos)).tolist()):
             features, truth = videos[index]
             picks = picked_samples(truth, reading.stride, settings.time_warp, rng)
-            first, step = _thinned(truth := truth[picks], model, reading)
+            first, step = _thinned(truth := truth[picks], loss_stride)
             first += int(rng.integers(step))
             if not (count := int(np.count_nonzero(truth[first::step] != UNLABELLED))):
                 continue
@@ -117,7 +130,9 @@ def train(
             optimizer.step()
             total += loss.detach()
         mean_loss = require_finite(total.item() / len(videos), number)
-        curve.append(Epoch(number=number, loss=mean_loss, score=_score(model, reading, validation, device)))
+        curve.append(
+            Epoch(number=number, loss=mean_loss, score=_score(model, reading, validation, loss_stride, device))
+        )
         if settings.kept(curve) is curve[-1]:
             weights = snapshot(model)
         if on_epoch:

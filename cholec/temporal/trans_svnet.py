@@ -21,7 +21,7 @@ class TransSVNet(Architecture):
     width: int | None = Field(None, ge=3, le=256, description="Published: the number of phases.")
     positions: bool = Field(False, description="Published: the window is order-blind.")
     output_layer: bool = Field(False, description="Published: a norm comes last, and caps the confidence.")
-    loss_stride: LossStride = 8
+    loss_stride: LossStride = "auto"
     tecno: TeCNO = TeCNO()
     tecno_training: Training = Training()
 

@@ -18,7 +18,7 @@ from cholec.temporal.min_gru import _Recurrence
 from cholec.temporal.network import Network, PhaseModels
 from cholec.temporal.reading import Reading
 from cholec.temporal.registry import ARCHITECTURES
-from cholec.temporal.training import _roughness, _thinned, infer, train
+from cholec.temporal.training import _loss_stride, _roughness, _thinned, infer, train
 
 CPU = torch.device("cpu")
 VARIANTS = [{"architecture": name} for name in ARCHITECTURES] + [
@@ -261,21 +261,25 @@ def test_the_smoothing_loss_compares_each_sample_with_the_one_before(first, step
 
 
 @pytest.mark.parametrize(
-    ("section", "labelled", "step"),
+    ("section", "labelled", "repeats", "step"),
     [
-        ({}, 1000, 8),
-        ({}, 200, 4),
-        ({}, 40, 1),
-        ({"loss_stride": 1}, 1000, 1),
-        ({"stride": 3}, 1000, 2),
-        ({"stride": 8}, 1000, 1),
-        ({"architecture": "lstm"}, 1000, 1),
+        ({}, 1000, 10, 8),
+        ({}, 1000, 1, 1),
+        ({"loss_stride": 4}, 1000, 1, 4),
+        ({}, 200, 10, 4),
+        ({}, 40, 10, 1),
+        ({"loss_stride": 1}, 1000, 10, 1),
+        ({"stride": 3}, 1000, 10, 2),
+        ({"stride": 16}, 1000, 10, 1),
+        ({"architecture": "lstm"}, 1000, 10, 1),
     ],
     ids=str,
 )
-def test_the_loss_skips_samples_only_where_many_are_left_and_time_is_saved(section, labelled, step):
+def test_the_loss_skips_samples_only_if_they_repeat_and_many_are_left(section, labelled, repeats, step):
     settings, labels = network(**section), np.repeat([-1, 0], [500, labelled])
-    assert _thinned(labels, settings.build(4, 3), settings.reading) == (500, step)
+    features = np.random.default_rng(0).normal(size=(len(labels) // repeats, 4)).repeat(repeats, axis=0)
+    loss_stride = _loss_stride(settings.build(4, 3), settings.reading, [Example(features, labels)])
+    assert _thinned(labels, loss_stride) == (500, step)
 
 
 @pytest.mark.parametrize("name", ["rnn", "gru", "lstm"])
