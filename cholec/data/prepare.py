@@ -112,8 +112,8 @@ def _check(
             pictures = scans[name].result() if name in scans else None
             if name in phases:
                 recordings[name] = align(phases[name], tools.get(name), pictures, procedure.fps)
+    rate = _sample_rate(procedure, recordings)
     for name, recording in recordings.items():
-        rate = _sample_rate(procedure, recordings)
         with problems.noted():
             if isinstance(recording.pictures, FrameFolder):
                 recording.pictures.sampled(rate)
@@ -130,7 +130,7 @@ def _check(
 
 
 def _sample_rate(procedure: Procedure, recordings: dict[str, Recording]) -> float:
-    return procedure.sample_rate or min(1.0, *(recording.highest_rate for recording in recordings.values()))
+    return procedure.sample_rate or min([1.0, *(recording.highest_rate for recording in recordings.values())])
 
 
 def _store_frames(pictures: VideoFile | FrameFolder, root: Path, rate: float, tick: Callable[[], None]) -> Path:
