@@ -9,12 +9,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import ray
 from joblib import cpu_count
-from ray._private import ray_constants
+from ray._private import parameter, ray_constants
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cholec.backbones.settings import Backbone
@@ -93,7 +94,9 @@ def _start_local(stack: ExitStack, gpus: int | None, cpus: int | None) -> None:
     stack.enter_context(patch.dict(os.environ, _UNUSED_SERVICES))
     home = str(Path.home())
     stack.callback(ray.shutdown)
-    with patch.dict(os.environ, HOME=make_private_home(private)):
+    # One machine needs no autoscaler, which takes a second to stop, and nobody reads the workers' logs as they come.
+    lean = partial(parameter.RayParams, no_monitor=True, include_log_monitor=False)  # type: ignore[arg-type]
+    with patch.dict(os.environ, HOME=make_private_home(private)), patch.object(parameter, "RayParams", lean):
         ray.init(
             address="local",
             num_cpus=cpus or cpu_count(),  # within this process's affinity and its container's quota

@@ -114,7 +114,8 @@ def run_level(search: Search, schedule: Schedule, share: Share) -> None:
                     raise_on_failed_trial=False,
                     verbose=0,
                 )
-            gc.collect()
+            if schedule.has_work:
+                gc.collect()
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     if schedule.halt:
