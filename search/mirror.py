@@ -11,6 +11,7 @@ from search.tracking import Key, Runs
 
 _RETRY_SECONDS = 2
 _PATIENCE_SECONDS = 20  # at the end, for a server that is down
+_BATCH = 16  # trials; a slow server must take so many well within our patience
 _SETTLE_SECONDS = 1  # a trial that is shorter than this is written once, when it has finished
 
 
@@ -39,17 +40,19 @@ class Mirror:
             self._runs.write_parent(self._status())
             self.run_ids, self.parent_run_id = self._runs.ids, self._runs.parent
         with self._lock:
-            batch = dict(self._pending)
-        for key, written in batch.items():
-            if key not in self._runs.finished:
-                record = Record.model_validate_json(written)
+            waiting = list(self._pending.items())
+        for start in range(0, len(waiting), _BATCH):
+            batch = dict(waiting[start : start + _BATCH])
+            records = {key: Record.model_validate_json(batch[key]) for key in batch if key not in self._runs.finished}
+            for key, record in list(records.items()):
                 if record.state == "running" and time.time() - record.started < _SETTLE_SECONDS and not last:
-                    continue
-                self._runs.write(record)
+                    del records[key], batch[key]
+            self._runs.write(records.values())
             self._last_success, self.problem = time.monotonic(), None
             with self._lock:
-                if self._pending[key] is written:
-                    del self._pending[key]
+                for key, written in batch.items():
+                    if self._pending[key] is written:
+                        del self._pending[key]
         if last:
             self._runs.interrupt_unfinished()
             self._runs.write_parent(self._status())
@@ -66,7 +69,7 @@ class Mirror:
                 continue
             if last:
                 return
-            self._closing.wait(0.5)
+            self._closing.wait(0.25)
 
     def close(self, patient: bool) -> None:
         """Wait for as long as MLflow takes what is left. The next run of the search sends whatever it did not."""

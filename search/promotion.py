@@ -112,7 +112,7 @@ def promote(
                 tags, _with_confirmation(versions[int(known.aliases[alias])].tags, search), f"{model}@{alias}"
             )
         if created := number is None:
-            client, run_id = registry.client, Runs(search).write(finalist.record)
+            client, run_id = registry.client, Runs(search).run_of(finalist.record)
             place = f"model-{uuid.uuid4().hex[:8]}"  # never over the files of another version
             client.log_artifacts(run_id, str(package(recognizer.description, saved, Path(scratch))), place)
             if not known:

@@ -1,6 +1,5 @@
 """One level's trials in Optuna, whose storage is the record."""
 
-import copy
 import json
 import os
 import time
@@ -23,6 +22,7 @@ from search.plan import Search
 from search.records import Level, Outcome, Recipe, Record
 from search.space import Sampler
 from search.sqlite import database_url
+from search.trial_rows import store_end, store_start
 from search.version import code_version
 
 _FOLD_STEP = 100_000  # folds are reported as steps after any epoch, so samplers rank them as having come further
@@ -50,11 +50,8 @@ def _study_name(search: Search, level: Level) -> str:
 
 
 def _record(trial: FrozenTrial) -> Record | None:
-    """A trial whose state was not told before its driver died is still running, whatever was noted on it."""
-    if "record" not in trial.user_attrs:
-        return None
-    record = Record.parse_stored(json.loads(trial.user_attrs["record"]), "A trial")
-    return record if trial.state.is_finished() else record.model_copy(update={"state": "running", "outcome": Outcome()})
+    written = trial.user_attrs.get("record")
+    return Record.parse_stored(json.loads(written), "A trial") if written else None
 
 
 def _load(search: Search, level: Level) -> optuna.Study | None:
@@ -209,7 +206,6 @@ class Study:
         return self._memory.get_trial_id_from_study_id_trial_number(self._copy_id, number)
 
     def _store_start(self, record: Record) -> None:
-        """A new trial is stored whole, in one transaction."""
         for key, value in self._memory.get_study_system_attrs(self._copy_id).items():
             if self._sampler_notes.get(key) != value:
                 self._storage.set_study_system_attr(self._id, key, value)
@@ -217,9 +213,8 @@ class Study:
         if record.number < self.count:
             self._storage.set_trial_user_attr(self._stored_ids[record.number], "record", record.model_dump_json())
             return
-        trial = copy.copy(self._memory.get_trial(self._copy_trial_id(record.number)))
-        trial.user_attrs = {"record": record.model_dump_json()}
-        self._stored_ids.append(self._storage.create_new_trial(self._id, trial))
+        trial = self._memory.get_trial(self._copy_trial_id(record.number))
+        self._stored_ids.append(store_start(self._storage, self._id, trial, record.model_dump_json()))
 
     def tell(self, record: Record) -> None:
         trial, stored, state = self._open.pop(record.number), self._stored_ids[record.number], _STATES[record.state]
@@ -228,9 +223,7 @@ class Study:
                 step, score = _FOLD_STEP + len(record.fold_scores), record.fold_scores[-1]
             else:
                 step, score = record.curve[-1].number, max(epoch.score or 0 for epoch in record.curve)
-            self._storage.set_trial_intermediate_value(stored, step, score)
             self._memory.set_trial_intermediate_value(self._copy_trial_id(record.number), step, score)
-        self._storage.set_trial_user_attr(stored, "record", record.model_dump_json())
-        self._storage.set_trial_state_values(stored, state, self._study.tell(trial, record.objective, state).values)
+        store_end(self._storage, stored, self._study.tell(trial, record.objective, state), record.model_dump_json())
         if record.outcome.result:
             self._own_accuracy[record.number] = record.outcome.result.own_accuracy

@@ -100,7 +100,7 @@ def _score(search: Search, trial: int | None, refit: bool) -> dict[str, Any]:
     with suppress(MlflowException):  # the scores are in the workspace whatever becomes of MLflow
         runs, prefix = Runs(search), "test_refit" if refit else "test"
         metrics = evaluation_metrics(evaluation, prefix) | {f"{prefix}/{k}": v for k, v in (tools or {}).items()}
-        runs.log(runs.write(finalist.record), time.time(), metrics)
+        runs.log(runs.run_of(finalist.record), time.time(), metrics)
         runs.log(runs.parent, time.time(), {}, tags={"test_uses": str(len(uses))})
         logged = True
     return result | {"uses": len(uses), "logged_to_mlflow": logged}

@@ -1,7 +1,7 @@
 """A search in MLflow: one parent run for a search, a child for each trial."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from mlflow.entities import Experiment, Metric, Param, RunTag, ViewType
@@ -124,16 +124,27 @@ class Runs:
         for key in self.ids.keys() - self.finished:
             self.client.update_run(self.ids[key], "SCHEDULED")
 
-    def write(self, record: Record) -> str:
-        """Bring a trial's run up to date, and return its id."""
-        if (key := (record.level, record.number)) not in self.finished:
+    def write(self, records: Iterable[Record]) -> None:
+        """Bring these trials' runs up to date. Each may appear once."""
+        whole: dict[Key, WholeRun] = {}
+        for record in records:
+            if (key := (record.level, record.number)) in self.finished:
+                continue
             tags = trial_tags(record) | {"mlflow.parentRunId": self.parent}
             if record.state == "running":
                 self._update(key, record, tags)
+            elif self._local and key not in self.ids:
+                whole[key] = self._whole(record, tags)
             else:
-                (self._insert if self._local and key not in self.ids else self._finish)(key, record, tags)
-                self.finished.add(key)
-        return self.ids[key]
+                self._finish(key, record, tags)
+        if whole:
+            self.ids.update(zip(whole, insert(self.client, self._experiment, list(whole.values())), strict=True))
+            self.finished.update(whole)
+
+    def run_of(self, record: Record) -> str:
+        """Its id, after writing it if MLflow was behind."""
+        self.write([record])
+        return self.ids[record.level, record.number]
 
     def _update(self, key: Key, record: Record, tags: dict[str, str]) -> None:
         plan, logged = self._search.plan, self._epochs_logged.get(key)
@@ -150,10 +161,11 @@ class Runs:
         self.client.log_text(self.ids[key], trial_file(self._search.plan, record), TRIAL_FILE)
         self.client.set_terminated(self.ids[key], _RUN_STATUS[record.state], int((record.finished or 0) * 1000))
         del self._epochs_logged[key]
+        self.finished.add(key)
 
-    def _insert(self, key: Key, record: Record, tags: dict[str, str]) -> None:
+    def _whole(self, record: Record, tags: dict[str, str]) -> WholeRun:
         plan = self._search.plan
-        run = WholeRun(
+        return WholeRun(
             status=_RUN_STATUS[record.state],
             start_time=int(record.started * 1000),
             end_time=int((record.finished or 0) * 1000),
@@ -162,4 +174,3 @@ class Runs:
             points=trial_points(plan, record),
             files={TRIAL_FILE: trial_file(plan, record)},
         )
-        self.ids[key] = insert(self.client, self._experiment, run)

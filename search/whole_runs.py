@@ -1,4 +1,4 @@
-"""Writing a finished run into the workspace's own MLflow database, in one transaction.
+"""Writing finished runs into the workspace's own MLflow database, all in one transaction.
 
 MLflow's client takes about ten transactions for a run, and builds an object for every value. A test holds the rows
 that are written here equal to the client's.
@@ -29,8 +29,7 @@ class WholeRun:
     files: dict[str, str]
 
 
-def insert(client: MlflowClient, experiment: Experiment, run: WholeRun) -> str:
-    """The new run's id."""
+def _add(session: Any, experiment: Experiment, run: WholeRun) -> str:
     run_id = uuid.uuid4().hex
     artifacts = append_to_uri_path(experiment.artifact_location, run_id, "artifacts")
     (folder := Path(local_file_uri_to_path(artifacts))).mkdir(parents=True)
@@ -54,8 +53,13 @@ def insert(client: MlflowClient, experiment: Experiment, run: WholeRun) -> str:
         SqlMetric: points,
         SqlLatestMetric: list({point["key"]: point for point in points}.values()),
     }
-    with client._tracking_client.store.ManagedSessionMaker(read_only=False) as session:
-        for model, rows in tables.items():
-            if rows:
-                session.execute(model.__table__.insert(), [row | {"run_uuid": run_id} for row in rows])
+    for model, rows in tables.items():
+        if rows:
+            session.execute(model.__table__.insert(), [row | {"run_uuid": run_id} for row in rows])
     return run_id
+
+
+def insert(client: MlflowClient, experiment: Experiment, runs: list[WholeRun]) -> list[str]:
+    """The new runs' ids."""
+    with client._tracking_client.store.ManagedSessionMaker(read_only=False) as session:
+        return [_add(session, experiment, run) for run in runs]

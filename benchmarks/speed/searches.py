@@ -9,6 +9,7 @@ from typing import Any
 import search
 from benchmarks.speed.bench import Bench, Row, compared, output_of, require, run_baseline, search_command, timed
 from cholec.data.synthetic import generate
+from search.logged import TRIAL_FILE
 from search.plan import Search
 from search.records import Record
 from search.store import client_for
@@ -102,7 +103,8 @@ def _empty_by_us(bench: Bench, trials: int, warm_up: int) -> float:
     client = client_for(Workspace.open(workspace))
     runs = client.search_runs([client.get_run(status["run_id"]).info.experiment_id], "tags.state = 'complete'")
     require(len(runs) == status["trials"]["complete"] == trials, "trials are missing from MLflow")
-    return (status["seconds"] - sorted(r.search_seconds for r in _records(workspace))[warm_up - 1]) / (trials - warm_up)
+    last = max(file.stat().st_mtime for file in workspace.rglob(TRIAL_FILE))
+    return (last - sorted(record.finished for record in _records(workspace))[warm_up - 1]) / (trials - warm_up)
 
 
 def empty_rows(bench: Bench) -> Iterator[Row]:

@@ -1,10 +1,13 @@
+import copy
 import json
 import shutil
 import sqlite3
+import time
 from collections import Counter
 from contextlib import closing
 
 import mlflow
+import optuna
 import pytest
 
 import search
@@ -13,6 +16,7 @@ from search.plan import Search
 from search.study import read_records
 from search.tables import STRATEGIES
 from search.tracking import Runs
+from search.trial_rows import store_end, store_start
 from search.workspace import Workspace
 from tests import stores
 from tests.commands import here, in_process
@@ -71,7 +75,8 @@ def test_a_run_that_is_inserted_whole_equals_one_that_mlflows_client_writes(sear
         record = record.model_copy(update={"number": 1000 + record.number})
         for earlier in ([], [record.model_copy(update={"state": "running", "curve": record.curve[:1]})]):
             runs.ids.clear(), runs.finished.clear()
-            *_, run_id = map(runs.write, [*earlier, record])  # a run that was seen running goes through the client
+            runs.write(earlier)  # a run that was seen running goes through the client
+            run_id = runs.run_of(record)
             with closing(sqlite3.connect(searched / "mlflow.db")) as database:
                 tables = database.execute("SELECT name FROM sqlite_master WHERE sql LIKE '%run_uuid VARCHAR%'")
                 queries = (f"SELECT '{table}', * FROM {table} WHERE run_uuid = ?" for (table,) in tables.fetchall())
@@ -80,6 +85,28 @@ def test_a_run_that_is_inserted_whole_equals_one_that_mlflows_client_writes(sear
             written.append((sorted(rows), mlflow.artifacts.load_text(file)))
     assert written[::2] == written[1::2]
     assert len(written) == 4 and min(len(rows) for rows, _ in written) > 50
+
+
+def test_optunas_tables_hold_what_its_own_calls_would_write(searched, tmp_path, monkeypatch):
+    monkeypatch.setenv("TZ", "EST5")
+    time.tzset()
+    trials, dumps = stores.optuna_trials(searched, "first"), []
+    trials[0].system_attrs = {"a sampler's note": [1]}
+    for name in ("ours", "theirs"):
+        storage = optuna.storages.RDBStorage(f"sqlite:///{tmp_path / name}")
+        study = storage.create_new_study([optuna.study.StudyDirection.MAXIMIZE], "study")
+        for trial in trials:
+            if name == "theirs":
+                storage.create_new_trial(study, trial)
+            else:
+                (running := copy.copy(trial)).state = optuna.trial.TrialState.RUNNING
+                store_end(storage, store_start(storage, study, running, "{}"), trial, trial.user_attrs["record"])
+        with closing(sqlite3.connect(tmp_path / name)) as database:
+            dumps.append(list(database.iterdump()))
+    monkeypatch.undo()
+    time.tzset()
+    assert dumps[0] == dumps[1]
+    assert all(any(getattr(t, part) for t in trials) for part in ("values", "intermediate_values", "params"))
 
 
 def test_asha_prunes_before_transition_models_and_spares_the_reference(searched):
