@@ -1,4 +1,4 @@
-"""Prints the table of docs/performance.md. Run it alone on the machine; the whole takes about an hour on 2 cores."""
+"""Prints the table of docs/performance.md. Run it alone on the machine; the whole takes 75 minutes on 2 cores."""
 
 import argparse
 import sys

@@ -90,10 +90,8 @@ def count_right(
                         buffer[i] = phase
                         counts[phase] += 1
                 ids, sure, picks, said = baseline[start:end], confidence[start:end], transitions[start:end], new[start:]
-                oldest, buffer_at = (
-                    _advance(ids, sure, picks, thresholds[s], buffer, counts, oldest, said, deciders),
-                    end,
-                )
+                oldest = _advance(ids, sure, picks, thresholds[s], buffer, counts, oldest, said, deciders)
+                buffer_at = end
                 for t in range(start, end):
                     if new[t] != phases[t]:
                         hits += int(new[t] == truth[t]) - int(phases[t] == truth[t])
