@@ -30,14 +30,13 @@ class Runs:
         self.client = client_for(search.workspace)
         self._local = not os.environ.get("MLFLOW_TRACKING_URI")
         self._experiment = self._open_experiment(f"cholec {plan.data.name}")
-        self.experiment: str = self._experiment.experiment_id
         self.ids: dict[Key, str] = {}
         self.finished: set[Key] = set()
         self._epochs_logged: dict[Key, int] = {}
         parent, token = None, None
         while True:
             page = self.client.search_runs(
-                [self.experiment], f"tags.search_id = '{plan.id}'", ViewType.ALL, 500, None, token
+                [self._experiment.experiment_id], f"tags.search_id = '{plan.id}'", ViewType.ALL, 500, None, token
             )
             for run in page:
                 tags = run.data.tags
@@ -84,7 +83,8 @@ class Runs:
         }
 
     def _create(self, started: float, tags: dict[str, str]) -> str:
-        return self.client.create_run(self.experiment, int(started * 1000), self._search_tags() | tags).info.run_id
+        run = self.client.create_run(self._experiment.experiment_id, int(started * 1000), self._search_tags() | tags)
+        return run.info.run_id
 
     def _log(self, run: str, points: Sequence[Point], params: dict[str, Any], tags: dict[str, str]) -> None:
         self.client.log_batch(

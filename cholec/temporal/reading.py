@@ -27,13 +27,13 @@ class Reading(Settings):
 
     def steps(self, features: Tensor, picks: Tensor | slice) -> Tensor:
         """The picked samples, each followed by the mean of the stride that it ends, so that none goes unseen."""
-        picked = features[picks].float()
         if self.stride == 1:
-            return picked
+            return features[picks].float()
+        features = features.float()
         ends = torch.arange(len(features), device=features.device)[picks]
         spans = (ends[:, None] - torch.arange(self.stride, device=features.device)).clamp_(min=0)
-        means = functional.embedding_bag(spans, features.float(), mode="sum").div_(self.stride)
-        return torch.cat([picked, means], dim=1)
+        means = functional.embedding_bag(spans, features, mode="sum").div_(self.stride)
+        return torch.cat([features[picks], means], dim=1)
 
     def with_memory(self, steps: Tensor, state: State | None = None) -> Tensor:
         if self.memory == "none":
