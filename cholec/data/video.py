@@ -36,7 +36,7 @@ def _open(source: Path | bytes) -> Iterator[tuple[av.container.InputContainer, a
     where = _name(source)
     try:
         file = str(source.resolve()) if isinstance(source, Path) else io.BytesIO(source)
-        with av.open(file, "r", options=_OPTIONS, metadata_errors="replace") as container:
+        with av.open(file, "r", options=_OPTIONS) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise InputError(f"{where}: has no video stream.")
             stream = container.streams.video[0]
