@@ -7,9 +7,9 @@ import sys
 
 import search
 from search.plan import Search
-from search.study import read_records
-from search.tables import Table, paper_tables, percent
-from search.workspace import Workspace
+from search.report.tables import Table, paper_tables, percent
+from search.study.trials import read_records
+from search.workspace.folder import Workspace
 
 TRAINING = {"epochs": 12, "lr": 3e-3, "schedule": "cosine"}
 HEAD = {"architecture": "trans_svnet", "epochs": 2, "lr": 1e-3, "schedule": "constant", "tecno_training": TRAINING}

@@ -10,9 +10,9 @@ from sklearn.preprocessing import StandardScaler
 import search
 from cholec.metrics.tools import tool_scores
 from search.plan import Search
-from search.study import read_records
-from search.tables import Table, percent
-from search.workspace import Workspace
+from search.report.tables import Table, percent
+from search.study.trials import read_records
+from search.workspace.folder import Workspace
 
 RUNS = {
     "frozen": {"task": "frozen"},

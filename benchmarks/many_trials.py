@@ -13,9 +13,9 @@ import psutil
 import search
 from cholec.data.synthetic import generate
 from search.plan import Search
-from search.status import finished_trials
-from search.study import read_records
-from search.workspace import Workspace
+from search.status.summary import finished_trials
+from search.study.trials import read_records
+from search.workspace.folder import Workspace
 
 MODELS = {
     "epochs": 1,

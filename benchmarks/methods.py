@@ -21,9 +21,9 @@ from cholec.metrics.protocols import accuracy
 from cholec.temporal.examples import Example
 from cholec.temporal.network import Network
 from cholec.temporal.training import infer, train
-from search.datasets import load_dataset
-from search.tables import Table, percent, points
-from search.workspace import Workspace
+from search.report.tables import Table, percent, points
+from search.workspace.datasets import load_dataset
+from search.workspace.folder import Workspace
 
 FOLDS, VIDEOS = 4, 48
 _BURST = 8  # samples, on average

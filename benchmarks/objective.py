@@ -27,15 +27,15 @@ from cholec.metrics.intervals import paired_difference
 from cholec.metrics.protocols import accuracy
 from cholec.temporal.network import PhaseModels
 from cholec.temporal.training import infer
-from search.cache import Cache
-from search.datasets import load_dataset
-from search.pruning import Rungs
-from search.records import Recipe, Source
-from search.space import Pruning
-from search.stages import Stages
-from search.tables import Table, percent, points
-from search.trial import run_trial
-from search.workspace import Workspace
+from search.report.tables import Table, percent, points
+from search.space.definition import Pruning
+from search.study.pruning import Rungs
+from search.trial.chain import run_trial
+from search.trial.records import Recipe, Source
+from search.trial.stages import Stages
+from search.workspace.cache import Cache
+from search.workspace.datasets import load_dataset
+from search.workspace.folder import Workspace
 
 POOL, FOLDS, BUDGETS, REPLAYS = 14, 3, (6, 12), 300
 

@@ -16,13 +16,13 @@ import search
 from cholec.cascade.evaluation import Evaluation
 from cholec.metrics.intervals import paired_difference
 from cholec.settings import derive_seed
-from search.finalists import pick
 from search.plan import Search
-from search.records import Recipe
-from search.space import Space, phase_models_from, read_space
-from search.tables import STRATEGIES, Table, percent, points
-from search.trial import run_trial
-from search.workspace import Workspace
+from search.report.tables import STRATEGIES, Table, percent, points
+from search.results.finalists import pick
+from search.space.definition import Space, phase_models_from, read_space
+from search.trial.chain import run_trial
+from search.trial.records import Recipe
+from search.workspace.folder import Workspace
 
 TIME, SEEDS, PAPER_SEEDS = "20m", 3, 1
 _BY_NUMBER_MOD_4 = {"train": [n for n in range(1, 49) if n % 4], "val": list(range(4, 49, 4)), "test": "49-80"}

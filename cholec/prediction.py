@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from cholec.cascade.rule import BASELINE
-from cholec.files import atomic
-from cholec.metrics.segments import runs
+from cholec.data.runs import runs
+from cholec.files.writing import atomic
 
 
 def _write_rows(path: Path, rows: Iterable[Sequence[object]], delimiter: str = ",") -> None:

@@ -10,7 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from cholec.errors import InputError, suggestion
 
-Share = Annotated[float, Field(ge=0, le=1)]
+Document = dict[str, Any]  # JSON, at the edge of the API
+Tree = dict[str, Any]  # nested settings as a user wrote them, before they are validated
+Fraction = Annotated[float, Field(ge=0, le=1)]
 DropRate = Annotated[float, Field(ge=0, le=0.95)]
 
 
@@ -21,8 +23,20 @@ def refuse_unknown(keys: Iterable[object], valid: Iterable[str], where: str = ""
             raise InputError(f"{where}{': ' if where else ''}unknown key '{key}'. {suggestion(key, names)}")
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+class Frozen(BaseModel):
+    """A typed result that never changes. Its fields are the keys of its JSON form."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def document(self) -> Document:
+        """Return the plain dictionary that the Python API gives and `--json` prints."""
+        return self.model_dump(mode="json")
+
+
+class Settings(Frozen):
+    """What a user writes or a release stores. Unknown keys and numbers that are not finite are refused."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod

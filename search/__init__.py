@@ -2,6 +2,7 @@
 
 import gc
 import os
+from functools import wraps
 from importlib import import_module
 from typing import Any
 
@@ -20,21 +21,21 @@ if os.environ.get("CHOLEC_WORKER"):
     gc.set_threshold(FEW_COLLECTIONS)
 
 _API = {  # imported on first use, so that `cholec --help` and `cholec status` need no torch
-    "prepare": "search.datasets",
-    "run_search": "search.driver",
-    "search_status": "search.status",
-    "confirm": "search.confirmation",
-    "score_on_test": "search.testing",
+    "prepare": "search.workspace.datasets",
+    "run_search": "search.running.driver",
+    "search_status": "search.status.summary",
+    "confirm": "search.results.confirmation",
+    "score_on_test": "search.results.held_out",
     "write_report": "search.report.page",
-    "promote": "search.promotion",
-    "dry_run": "search.estimate",
-    "export_features": "search.export",
-    "cache_usage": "search.cleanup",
-    "rerun": "search.reproduction",
-    "load_model": "search.registry",
-    "list_models": "search.registry",
-    "compare_versions": "search.registry",
-    "roll_back": "search.registry",
+    "promote": "search.registry.promotion",
+    "dry_run": "search.running.estimate",
+    "export_features": "search.results.export",
+    "cache_usage": "search.results.cleanup",
+    "rerun": "search.results.reproduction",
+    "load_model": "search.registry.versions",
+    "list_models": "search.registry.versions",
+    "compare_versions": "search.registry.versions",
+    "roll_back": "search.registry.versions",
     "score": "cholec.scoring",
     "InputError": "cholec.errors",
 }
@@ -44,4 +45,14 @@ __all__ = list(_API)
 def __getattr__(name: str) -> Any:
     if name not in _API:
         raise AttributeError(f"module 'search' has no attribute '{name}'")
-    return getattr(import_module(_API[name]), name)
+    found = getattr(import_module(_API[name]), name)
+    return found if name in ("load_model", "InputError") else _at_the_edge(found)
+
+
+def _at_the_edge(command: Any) -> Any:
+    @wraps(command)
+    def call(*arguments: Any, **options: Any) -> Any:
+        result = command(*arguments, **options)
+        return result if isinstance(result, dict) else result.document()
+
+    return call

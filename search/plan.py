@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 from cholec.data.dataset import Dataset, Manifest
 from cholec.data.splits import Split
-from cholec.files import write_text
+from cholec.files.writing import write_text
 from cholec.settings import Settings
-from search.cache import Cache, guarded
-from search.records import Source
-from search.stages import Stages
-from search.workspace import Location, Workspace
+from search.trial.records import Source
+from search.trial.stages import Stages
+from search.workspace.cache import Cache, guarded
+from search.workspace.folder import Location, Workspace
 
 
 class Plan(Settings):

@@ -55,8 +55,8 @@ def generated(once):
 @pytest.fixture(scope="session")
 def _prepared(once, generated):
     def build(folder):
-        from search.store import tracking_uri
-        from search.workspace import Workspace
+        from search.tracking.client import tracking_uri
+        from search.workspace.folder import Workspace
 
         search.prepare(generated, "data", workspace=folder)
         tracking_uri(Workspace.open(folder))

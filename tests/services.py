@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from cholec.files import read_yaml
+from cholec.files.reading import read_yaml
 from tests.commands import background, free_port, listening, wait_until
 
 ROOT = Path(__file__).parents[1]

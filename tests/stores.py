@@ -3,7 +3,7 @@
 import optuna
 from mlflow import MlflowClient
 
-from search.workspace import Workspace
+from search.workspace.folder import Workspace
 
 MIRRORED = {"COMPLETE": "FINISHED", "PRUNED": "KILLED", "FAIL": "FAILED"}
 

@@ -11,8 +11,8 @@ import pytest
 
 import search
 from cholec.data.procedure import Procedure
-from cholec.files import parse_yaml
-from search.space import Space
+from cholec.files.reading import parse_yaml
+from search.space.definition import Space
 from tests import stores
 from tests.commands import in_process
 from tests.spaces import PIXELS, TOOLS, write_space

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from search.shipped import shipped_spaces
+from search.space.shipped import shipped_spaces
 
 ROOT = Path(__file__).parents[1]
 
@@ -21,7 +21,7 @@ def test_the_wheel_holds_every_module_space_and_template_and_runs_outside_the_ch
     )
     for file in (file for package in ("cholec", "search") for file in (source / package).rglob("*.*")):
         assert (target / file.relative_to(source)).is_file()
-    where = "from search.shipped import shipped_spaces; print(*shipped_spaces().values())"
+    where = "from search.space.shipped import shipped_spaces; print(*shipped_spaces().values())"
     env = os.environ | {"PYTHONPATH": str(target)}
     found = subprocess.check_output([sys.executable, "-c", where], cwd=tmp_path, env=env, text=True).split()
     assert found == [str(target / "search/spaces" / file.name) for file in shipped_spaces().values()]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from search.cluster import connected  # first: it switches off the libraries' calls to the outside
+from search.running.cluster import connected  # first: it switches off the libraries' calls to the outside
 
 # isort: split
 import torch

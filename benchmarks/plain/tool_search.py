@@ -21,8 +21,8 @@ from ray.tune.search.optuna import OptunaSearch
 
 from benchmarks.plain import cascade, phases
 from cholec.data.annotations import tool_signals
-from search.datasets import load_dataset
-from search.workspace import Workspace
+from search.workspace.datasets import load_dataset
+from search.workspace.folder import Workspace
 
 
 def space(trial: optuna.Trial) -> None:

@@ -19,9 +19,9 @@ import torch
 from ray import tune
 
 from benchmarks.plain import cascade, phases, pictures
-from search.cluster import connected
-from search.datasets import load_dataset
-from search.workspace import Workspace
+from search.running.cluster import connected
+from search.workspace.datasets import load_dataset
+from search.workspace.folder import Workspace
 
 Job = dict[str, Any]
 Video = tuple[list[bytes], np.ndarray]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.speed import commands, growth, phase_models, pictures, race, searches
 from benchmarks.speed.bench import Bench, Row
-from search.tables import Table
+from search.report.tables import Table
 
 PARTS = {
     "race": race.rows,

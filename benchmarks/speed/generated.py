@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.bench import Bench
-from search.datasets import load_dataset
-from search.workspace import Workspace
+from search.workspace.datasets import load_dataset
+from search.workspace.folder import Workspace
 
 
 def real_labels(bench: Bench) -> list[np.ndarray]:

@@ -19,10 +19,10 @@ from cholec.backbones.settings import Backbone
 from cholec.cascade.sweep import Sweep
 from cholec.learning import snapshot
 from cholec.temporal.network import PhaseModels
-from search.planning import new_search
-from search.records import Recipe, Source
-from search.trial import run_trial
-from search.workspace import Workspace
+from search.planning.new_search import new_search
+from search.trial.chain import run_trial
+from search.trial.records import Recipe, Source
+from search.workspace.folder import Workspace
 
 _PEAK = "; print(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')))"
 

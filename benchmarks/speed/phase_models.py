@@ -22,12 +22,12 @@ from cholec.device import cpu_threads, default_device
 from cholec.learning import snapshot
 from cholec.recognizer import Description, Recognizer
 from cholec.temporal.network import Network, PhaseModels
-from search.cache import Cache
-from search.datasets import load_dataset
-from search.records import Recipe, Source
-from search.stages import Stages
-from search.trial import run_trial
-from search.workspace import Workspace
+from search.trial.chain import run_trial
+from search.trial.records import Recipe, Source
+from search.trial.stages import Stages
+from search.workspace.cache import Cache
+from search.workspace.datasets import load_dataset
+from search.workspace.folder import Workspace
 
 _WIDTH, _CLASSES = 2048, len(CHOLEC80_PHASES)
 _TITLES = {"tecno": "TeCNO", "trans_svnet": "Trans-SVNet", "lstm": "LSTM"}

@@ -23,8 +23,8 @@ from cholec.backbones.weights import locate_weights
 from cholec.data.frames import decode_image
 from cholec.device import default_device, native_precision
 from cholec.learning import snapshot
-from search.datasets import load_dataset
-from search.workspace import Workspace
+from search.workspace.datasets import load_dataset
+from search.workspace.folder import Workspace
 
 
 def _on_every_core(work: Callable[[Path, Path], None], files: list[Path], folder: Path) -> float:

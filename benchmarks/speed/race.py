@@ -16,9 +16,9 @@ from cholec.cascade.calibration import fit_temperature
 from cholec.cascade.evaluation import evaluate
 from cholec.cascade.strategies import Evidence
 from cholec.cascade.sweep import Sweep, choose_strategies
-from search.datasets import load_dataset
-from search.status import read_note
-from search.workspace import Workspace
+from search.status.summary import read_note
+from search.workspace.datasets import load_dataset
+from search.workspace.folder import Workspace
 
 PUBLISHED_MODELS = {
     "lr": {"log": [2e-3, 8e-3]},

@@ -9,12 +9,12 @@ from typing import Any
 import search
 from benchmarks.speed.bench import Bench, Row, compared, output_of, require, run_baseline, search_command, timed
 from cholec.data.synthetic import generate
-from search.logged import TRIAL_FILE
 from search.plan import Search
-from search.records import Record
-from search.store import client_for
-from search.study import read_records
-from search.workspace import Workspace
+from search.study.trials import read_records
+from search.tracking.client import client_for
+from search.tracking.run_contents import TRIAL_FILE
+from search.trial.records import Record
+from search.workspace.folder import Workspace
 
 _BUFFER_SIZES = [1, 3, 10, 25, 50]
 _WARM_UP = 20  # trials, during which workers start

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from cholec.files import atomic
+from cholec.files.writing import atomic
 from cholec.learning import Epoch, snapshot, under
 
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from cholec.learning import Optimization
-from cholec.settings import Settings, Share
+from cholec.settings import Fraction, Settings
 
 Input = Literal["pixels", "tool_signals", "imported"]
 FROZEN_SETTINGS = {"model", "weights", "task", "image_size", "normalization", "crop"}  # the rest are for training
@@ -34,7 +34,7 @@ class Backbone(Optimization):
     clip_length: int = Field(1, ge=1, le=256, description="Above 1, it trains on clips of this many samples.")
     crop: Literal["shift", "resized", "none"] = "shift"
     flip: bool = True
-    color_jitter: Share = 0.1
+    color_jitter: Fraction = 0.1
     rotation: float = Field(5, ge=0, le=180, description="Degrees.")
 
     @model_validator(mode="after")

@@ -12,7 +12,7 @@ from cholec.cascade.rule import MAX_BUFFER_SIZE, count_right
 from cholec.cascade.strategies import Evidence, Kind, Strategy
 from cholec.data.procedure import UNLABELLED
 from cholec.metrics.protocols import accuracy
-from cholec.settings import Settings, Share
+from cholec.settings import Fraction, Settings
 
 MAX_SETTINGS = 100_000
 PAPER_BUFFER_SIZE = 100
@@ -24,7 +24,7 @@ class Sweep(Settings):
     buffer_size: tuple[Annotated[int, Field(ge=1, le=MAX_BUFFER_SIZE)], ...] = Field(
         (1, 10, 30, 100, 200), min_length=1
     )
-    threshold: tuple[Share, ...] = Field(tuple(step / 50 for step in range(51)), min_length=1)
+    threshold: tuple[Fraction, ...] = Field(tuple(step / 50 for step in range(51)), min_length=1)
     per_phase: bool = Field(False, description="Keep one threshold for each baseline phase.")
 
     @field_validator("buffer_size", "threshold", mode="before")

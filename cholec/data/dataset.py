@@ -12,7 +12,7 @@ from safetensors.numpy import load, save
 from cholec.data.frames import FrameStore
 from cholec.data.procedure import Procedure
 from cholec.errors import InputError
-from cholec.files import atomic, npy_bytes
+from cholec.files.writing import atomic, npy_bytes
 from cholec.settings import Settings, digest
 
 

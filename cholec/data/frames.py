@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from cholec.errors import InputError
-from cholec.files import atomic
+from cholec.files.writing import atomic
 from cholec.settings import digest
 
 VERSION = 1  # of `prepare_frame` and the store's layout

@@ -22,7 +22,7 @@ from cholec.data.procedure import UNLABELLED, Procedure
 from cholec.data.splits import resolve_split, select
 from cholec.data.video import VideoFile
 from cholec.errors import InputError
-from cholec.files import atomic
+from cholec.files.writing import atomic
 from cholec.settings import digest
 
 OnProgress = Callable[[int, int], None]  # samples done, samples in all

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveFloat, model_validator
 
-from cholec.files import read_yaml
+from cholec.files.reading import read_yaml
 from cholec.settings import Settings
 
 UNLABELLED = -1

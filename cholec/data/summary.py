@@ -7,7 +7,7 @@ import numpy as np
 
 from cholec.data.dataset import Dataset
 from cholec.data.procedure import UNLABELLED
-from cholec.metrics.segments import runs
+from cholec.data.runs import runs
 
 
 def summarize(dataset: Dataset) -> dict[str, Any]:

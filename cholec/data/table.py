@@ -12,7 +12,7 @@ import numpy as np
 
 from cholec.data.procedure import plain
 from cholec.errors import InputError
-from cholec.files import read_text
+from cholec.files.reading import read_text
 
 MAX_BYTES = 200_000_000
 MAX_COLUMNS = 200

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from cholec.data.procedure import UNLABELLED
-from cholec.metrics.segments import runs
+from cholec.data.runs import runs
 
 Protocol = Literal["strict", "relaxed", "relaxed-matlab"]
 _BOUNDARY_SECONDS = 10

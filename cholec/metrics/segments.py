@@ -2,11 +2,7 @@
 
 import numpy as np
 
-
-def runs(phases: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each run's phase, first index, and the index after its last."""
-    starts = np.flatnonzero(np.r_[True, phases[1:] != phases[:-1]])
-    return phases[starts], starts, np.r_[starts[1:], len(phases)]
+from cholec.data.runs import runs
 
 
 def edit_score(predicted: np.ndarray, truth: np.ndarray) -> float:

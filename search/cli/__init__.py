@@ -10,7 +10,7 @@ import typer
 
 from cholec.errors import InputError
 from search import FEW_COLLECTIONS
-from search.cli import data, demo, models, results, searching, system
+from search.cli import data, demo, models, report, results, score, searching, spaces, system, ui
 from search.errors import SearchError
 
 app = typer.Typer(
@@ -27,15 +27,15 @@ for _command in (
     searching.status,
     searching.confirm,
     results.test,
-    results.report,
+    report.report,
     models.promote,
     models.models,
     models.predict,
-    results.score,
+    score.score,
     searching.rerun,
-    data.export_features,
-    system.ui,
-    system.spaces,
+    results.export_features,
+    ui.ui,
+    spaces.spaces,
     system.cache,
     system.doctor,
 ):

@@ -9,15 +9,12 @@ import search as api
 from search.cli.terminal import (
     Document,
     JsonOption,
-    SearchName,
-    TrialOption,
     View,
     WorkspaceOption,
     progress_bar,
     show,
-    working,
 )
-from search.tables import Table, percent, video_list
+from search.report.tables import Table, percent, video_list
 
 
 def summary_view(summary: Document) -> View:
@@ -46,20 +43,3 @@ def prepare(
     with progress_bar("Preparing") as advance:
         summary = api.prepare(folder, name, workspace=workspace, fps=fps, first_id=first_id, on_progress=advance)
     show(summary, summary_view, as_json)
-
-
-def export_features(
-    name: SearchName,
-    out: Annotated[Path, Option(help="A new folder.")],
-    trial: TrialOption = None,
-    workspace: WorkspaceOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Write the winner's features, one .npy file for each video."""
-    with working("Extracting"):
-        result = api.export_features(name, out, workspace=workspace, trial=trial)
-    show(
-        result,
-        lambda done: [f"Wrote {len(done['videos'])} videos' features and a dataset.yaml to {done['out']}."],
-        as_json,
-    )

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 import search as api
-from search.cli import data, models, results, searching, terminal
+from search.cli import data, models, report, results, searching, terminal
 from search.cli.terminal import Document, JsonOption, View, command, show
 
 _VIDEOS, _SECONDS = 12, 150
@@ -32,7 +32,7 @@ def demo(
 ) -> None:
     """Run every step, from prepare to predict, on generated videos."""
     from cholec.data.synthetic import generate
-    from search.predicting import predict_files
+    from search.registry.predicting import predict_files
 
     for server in ("MLFLOW_TRACKING_URI", "CHOLEC_STORAGE_URL"):  # a team's servers are no place for generated data
         os.environ.pop(server, None)
@@ -60,7 +60,7 @@ def demo(
     step(
         ["report", "demo", "--out", page],
         lambda: api.write_report("demo", page, workspace=workspace),
-        results.report_view,
+        report.report_view,
     )
     step(
         ["promote", "demo", "--model", "demo"],

@@ -9,7 +9,7 @@ import search as api
 from cholec.errors import InputError
 from search.cli.results import CHOSEN
 from search.cli.terminal import Document, JsonOption, SearchName, TrialOption, View, WorkspaceOption, show, working
-from search.tables import Table, gain_text, percent
+from search.report.tables import Table, gain_text, percent
 
 AliasOption = Annotated[str, Option(help="The alias to move.")]
 
@@ -90,7 +90,7 @@ def predict(
     """Label a video with a registered model."""
     asked = {"phases": out, "details": details, "segments": segments, "timeline": timeline}
     with working("Predicting"):
-        from search.predicting import predict_files
+        from search.registry.predicting import predict_files
 
         outputs = {kind: path for kind, path in asked.items() if path}
         result = predict_files(api.load_model(model, workspace=workspace), source, outputs, fps)

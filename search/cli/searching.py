@@ -23,7 +23,7 @@ from search.cli.terminal import (
     show,
     working,
 )
-from search.tables import Table, confirmation_table, leaderboard_table, percent, use_line, video_list
+from search.report.tables import Table, confirmation_table, leaderboard_table, percent, use_line, video_list
 
 _LOG_SECONDS = 5  # between lines of progress, where stderr is not a terminal
 
@@ -144,7 +144,7 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Show a search's progress and leaderboard, also while it runs. Without a name, list all searches."""
-    from search.workspace import Workspace
+    from search.workspace.folder import Workspace
 
     if name:
         return show(api.search_status(name, workspace=workspace), status_view, as_json)

@@ -6,14 +6,16 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from search.tables import Table
+from search.report.tables import Table
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
+
+    from cholec.settings import Frozen
 
 WorkspaceOption = Annotated[
     Path | None,
@@ -25,6 +27,7 @@ TrialOption = Annotated[int | None, typer.Option("--trial", help="Another trial 
 GpusOption = Annotated[int | None, typer.Option("--gpus", min=0, help="Use at most this many GPUs.")]
 CpusOption = Annotated[int | None, typer.Option("--cpus", min=1, help="Use at most this many cores.")]
 Document = dict[str, Any]
+Shown = TypeVar("Shown", bound="Frozen | Document")
 View = list[str | Table]
 GENERATED = "These results are on generated data, and say nothing about real surgery."
 
@@ -52,12 +55,14 @@ def rendered(part: str | Table) -> "RenderableType":
     return Group(Text(f"\n{part.title}", style="bold"), drawn, Text())
 
 
-def show(document: Document, view: Callable[[Document], View], as_json: bool, stderr: bool = False) -> None:
+def show(result: Shown, view: Callable[[Shown], View], as_json: bool, stderr: bool = False) -> None:
+    """Print `result` as one JSON document if `as_json`, and else as `view` words it, to `stderr` if that is set."""
+    document = result if isinstance(result, dict) else result.document()
     if as_json:
         print(json.dumps(document, indent=1))
         return
     out = console(stderr)
-    for part in [*view(document), *([GENERATED] if document.get("generated") else [])]:
+    for part in [*view(result), *([GENERATED] if document.get("generated") else [])]:
         out.print(rendered(part), soft_wrap=isinstance(part, str))
 
 

@@ -17,17 +17,16 @@ from cholec.cascade.evaluation import labelled_logits
 from cholec.cascade.rule import BASELINE
 from cholec.cascade.sweep import accuracy_table, grid
 from cholec.data.procedure import UNLABELLED
-from cholec.files import write_text
-from search import tables
-from search.finalists import Finalist, pick
-from search.logged import recipe_params
+from cholec.files.writing import write_text
 from search.plan import Search
-from search.records import Record
-from search.report import figures
-from search.status import finished_trials, search_status
-from search.study import importances, ranked, read_records
-from search.tracking import Runs
-from search.workspace import Location
+from search.report import figures, tables
+from search.results.finalists import Finalist, pick
+from search.status.summary import finished_trials, search_status
+from search.study.trials import importances, ranked, read_records
+from search.tracking.run_contents import recipe_params
+from search.tracking.runs import Runs
+from search.trial.records import Record
+from search.workspace.folder import Location
 
 
 def _search_figures(search: Search, records: list[Record]) -> dict[str, str | None]:

@@ -14,7 +14,7 @@ from cholec.metrics.segments import edit_score, overlap_counts, transition_delay
 from cholec.metrics.tools import tool_scores
 from cholec.prediction import Prediction
 from cholec.scoring import score
-from tests.cholec.test_annotations import FORMS, SECONDS, rows
+from tests.cholec.data.test_annotations import FORMS, SECONDS, rows
 
 REFERENCE = {  # accuracy, its SD, Jaccard, precision and recall of TMRNet's predictions, in percent
     "strict": [86.9414, 9.4375, 71.7937, 84.0985, 83.8515],

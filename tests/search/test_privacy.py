@@ -9,8 +9,8 @@ import sys
 import pytest
 
 import search
-from search.datasets import load_dataset
-from search.workspace import Workspace
+from search.workspace.datasets import load_dataset
+from search.workspace.folder import Workspace
 from tests import stores
 from tests.commands import CHOLEC, here, needs_namespaces
 from tests.services import ROOT

@@ -1,0 +1,1 @@
+"""Everything that is checked and pinned before a search starts or resumes."""

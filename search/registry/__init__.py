@@ -1,0 +1,1 @@
+"""Registered models: promoting, packaging, loading and predicting with them."""

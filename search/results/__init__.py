@@ -1,0 +1,1 @@
+"""What follows a search: confirming, testing, exporting, reproducing and pruning its cache."""

@@ -1,0 +1,1 @@
+"""Running a search on Ray: the driver, its schedule and the workers."""

@@ -1,0 +1,1 @@
+"""Search spaces: reading, overriding and drawing from them."""

@@ -1,0 +1,1 @@
+"""A search's progress and leaderboard, readable at once while it runs."""

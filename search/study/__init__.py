@@ -1,0 +1,1 @@
+"""Optuna: the record of all trials, and the choice of the next."""

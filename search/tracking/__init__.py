@@ -1,0 +1,1 @@
+"""MLflow's runs, which mirror the record, and its UI."""

@@ -1,0 +1,1 @@
+"""The folder that holds all state: datasets, the cache and the databases."""

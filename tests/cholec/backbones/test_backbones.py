@@ -1,0 +1,195 @@
+from unittest.mock import patch
+
+import cv2
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save, save_file
+
+from cholec.backbones import memory
+from cholec.backbones.features import Extractor
+from cholec.backbones.images import augmented_image, plain_image
+from cholec.backbones.network import Encoder, Learner
+from cholec.backbones.settings import Backbone
+from cholec.backbones.small_maps import Convolution
+from cholec.backbones.training import Trainer, train
+from cholec.backbones.weights import locate_weights
+from cholec.data.splits import Split
+from cholec.device import cuda_precision
+from cholec.errors import InputError
+from cholec.learning import snapshot
+from search.workspace.datasets import load_dataset
+from search.workspace.folder import Workspace
+from tests.spaces import TINY_BACKBONE
+
+CPU = torch.device("cpu")
+SPLIT = Split(train=("video01", "video02", "video03"), val=("video04",))
+
+
+@pytest.fixture
+def dataset(_prepared):
+    return load_dataset(Workspace(_prepared), "data")
+
+
+def fit(dataset, checkpoint, on_epoch=None, **settings):
+    options = {"seed": 0, "device": CPU, "precision": "fp32", "checkpoint": checkpoint, "on_epoch": on_epoch}
+    return train(Backbone(**TINY_BACKBONE | settings), None, dataset, SPLIT, **options)
+
+
+def test_a_t4_gets_fp16():
+    assert [cuda_precision(card) for card in ((6, 1), (7, 5), (8, 0), (9, 0))] == ["fp32", "fp16", "bf16", "bf16"]
+
+
+def test_training_learns_tools_and_phases(dataset, tmp_path):
+    curve = fit(dataset, tmp_path / "checkpoint", task="both", epochs=10, schedule="cosine").curve
+    assert curve[-1].loss < 0.7 * curve[0].loss
+    assert curve[-1].metrics["tool_map"] > curve[0].metrics["tool_map"] + 0.15
+    assert curve[-1].score == curve[-1].metrics["phase_accuracy"] > 0.4
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_an_interrupted_run_resumes_to_the_same_weights(dataset, tmp_path, optimizer):
+    def interrupt(epoch):
+        if epoch.number == 2:
+            raise KeyboardInterrupt
+
+    settings = {"task": "both", "epochs": 3, "optimizer": optimizer, "frozen_stages": 1}
+    whole, heard = fit(dataset, tmp_path / "whole", **settings), []
+    with pytest.raises(KeyboardInterrupt):
+        fit(dataset, tmp_path / "broken", interrupt, **settings)
+    with patch.object(Trainer, "run_epoch", autospec=True, side_effect=Trainer.run_epoch) as run_epoch:
+        resumed = fit(dataset, tmp_path / "broken", heard.append, **settings)
+    assert [call.args[1] for call in run_epoch.call_args_list] == [3]
+    assert heard == whole.curve
+    assert save(resumed.weights) == save(whole.weights)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+@pytest.mark.parametrize("clip_length", [1, 4])
+def test_mixed_precision_takes_a_step_like_full_precision(dataset, precision, clip_length):
+    settings = Backbone(**TINY_BACKBONE, task="both", clip_length=clip_length)
+    full, mixed = (Trainer(settings, None, dataset, ["video01"], 0, CPU, each) for each in ("fp32", precision))
+    assert mixed.scaler.is_enabled() == (precision == "fp16")
+    assert mixed.run_epoch(1, steps=1) == pytest.approx(full.run_epoch(1, steps=1), rel=0.03)
+
+
+def test_clips_tile_each_video_in_order_and_train_their_head(dataset):
+    settings = Backbone(**TINY_BACKBONE, task="phase", clip_length=4)
+    trainer = Trainer(settings, None, dataset, SPLIT.train, 0, CPU, "fp32")
+    clips = trainer.frames.clips(4, np.random.default_rng(0))
+    assert set(clips.flat) == set(range(len(trainer.frames)))
+    assert set(np.diff(clips).flat) == {0, 1}  # a video's first and last clips repeat a frame
+    assert not np.diff(np.searchsorted(trainer.frames.starts, clips, side="right")).any()
+    before = snapshot(trainer.learner)
+    trainer.run_epoch(1)
+    changed = {name for name, value in snapshot(trainer.learner).items() if not torch.equal(value, before[name])}
+    assert {"clip_head.cell.weight_hh_l0", "encoder.trunk.conv1.0.weight"} <= changed
+    with pytest.raises(InputError, match="clip_length needs the task"):
+        Backbone.parse({"task": "tools", "clip_length": 4}, "backbone")
+
+
+@pytest.mark.parametrize("change", [{}, {"clip_length": 4}], ids=str)
+def test_accumulated_pieces_give_the_whole_batchs_step(dataset, change):
+    settings = Backbone(
+        **TINY_BACKBONE | change | {"model": "test_convnext"}, task="both", optimizer="sgd"
+    )  # no batch norm
+    whole, pieces = (Trainer(settings, None, dataset, ["video01"], 0, CPU, "fp32") for _ in range(2))
+    pieces.piece = 5
+    before = snapshot(whole.learner)
+    assert pieces.run_epoch(1, steps=1) == pytest.approx(whole.run_epoch(1, steps=1))
+    torch.testing.assert_close(snapshot(pieces.learner), snapshot(whole.learner))
+    assert save(before) != save(snapshot(whole.learner))
+
+
+def test_resnet152_takes_a_training_step_and_a_large_batch_is_split_to_fit(dataset):
+    settings = Backbone(model="resnet152.tv_in1k", weights="random", task="tools", optimizer="sgd", batch_size=2)
+    trainer = Trainer(settings, None, dataset, ["video01"], 0, CPU, "fp32")
+    before = trainer.learner.encoder.trunk.conv1.weight.clone()
+    assert 0 < trainer.run_epoch(1, steps=1) < 5
+    assert not torch.equal(before, trainer.learner.encoder.trunk.conv1.weight)
+    fixed, per_image = trainer.bytes
+    assert 150e6 < per_image < 250e6
+    assert fixed + per_image * memory.piece_size(256, fixed, per_image) <= memory.BUDGET < fixed + per_image * 256
+
+
+def test_frozen_stages_keep_their_weights_and_statistics(dataset):
+    trainer = Trainer(
+        Backbone(**TINY_BACKBONE, task="phase", frozen_stages=2), None, dataset, ["video01"], 0, CPU, "fp32"
+    )
+    before = snapshot(trunk := trainer.learner.encoder.trunk)
+    trainer.run_epoch(1)
+    changed = {name.split(".")[0] for name, value in trunk.state_dict().items() if not torch.equal(value, before[name])}
+    assert changed == {"layer2", "layer3", "layer4"}
+    with pytest.raises(InputError, match="has 5 stages"):
+        Learner(Backbone(**TINY_BACKBONE, frozen_stages=6), None, 2, 2)
+
+
+@pytest.mark.parametrize("model", ["test_resnet", "resnet18", "test_efficientnet", "test_vit"])
+@pytest.mark.parametrize("suffix", [".safetensors", ".pth"])
+def test_features_from_a_local_checkpoint_equal_timms_own(dataset, tmp_path, model, suffix):
+    original = timm.create_model(model)
+    original(torch.randn(4, 3, 160, 160))  # gives batch norms statistics to fold
+    for name, parameter in original.named_parameters():
+        if "bn" in name:
+            torch.nn.init.uniform_(parameter, 0.2, 1)
+    {".safetensors": save_file, ".pth": torch.save}[suffix](
+        original.state_dict(), file := tmp_path / f"weights{suffix}"
+    )
+    settings = Backbone(model=model, weights=str(file), image_size=160)
+    extractor = Extractor(settings.view, snapshot(Encoder(settings.view, locate_weights(settings))), CPU, "fp32")
+    jpegs, config = [dataset.frames("video01")[i] for i in range(3)], original.pretrained_cfg
+    images = torch.tensor(
+        (np.stack([plain_image(j, settings.view) for j in jpegs]) / 255 - config["mean"]) / config["std"]
+    )
+    with torch.no_grad():
+        expected = original.eval().forward_head(
+            original.forward_features(images.float().permute(0, 3, 1, 2)), pre_logits=True
+        )
+    np.testing.assert_allclose(np.concatenate(list(extractor.batches(jpegs))), expected, rtol=5e-3, atol=5e-3)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 2), (3, 4), (5, 5)])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"kernel_size": 1},
+        {"kernel_size": 1, "stride": 2},
+        {"kernel_size": 3, "padding": 1, "groups": 2},
+        {"kernel_size": 5, "padding": 2, "groups": 6, "bias": False},
+        {"kernel_size": (3, 5), "padding": (1, 2), "groups": 6, "stride": 2},
+        {"kernel_size": 3, "padding": "same", "groups": 6, "dilation": 2},
+        {"kernel_size": 3, "padding": 1, "groups": 6, "padding_mode": "replicate"},
+    ],
+    ids=str,
+)
+def test_convolutions_on_small_maps_and_their_gradients_equal_torchs(size, layout):
+    layer, maps = Convolution(6, 6, **layout), torch.randn(3, 6, *size, requires_grad=True)
+    with torch.inference_mode():  # what this remembers must serve training too
+        layer(maps)
+    outputs = layer(maps).relu_(), torch.nn.Conv2d.forward(layer, maps).relu_()
+    torch.testing.assert_close(*outputs)
+    gradients = (torch.autograd.grad(output.square().sum(), [maps, *layer.parameters()]) for output in outputs)
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-5)
+
+
+def test_missing_weights_stop_with_the_remedy(tmp_path):
+    with (
+        patch("huggingface_hub.constants.HF_HUB_OFFLINE", True),
+        patch("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path)),
+        pytest.raises(InputError, match=r"backbone\.weights=FILE"),
+    ):
+        locate_weights(Backbone(model="resnet152.tv_in1k"))
+    with pytest.raises(InputError, match="Did you mean 'resnet50'"):
+        locate_weights(Backbone(model="resnt50"))
+
+
+def test_augmentation_is_off_when_asked_and_keeps_rgb_order():
+    picture = np.zeros((250, 250, 3), np.uint8)
+    picture[:, :100, 2] = 200  # red on the left, in OpenCV's order
+    jpeg, off = cv2.imencode(".jpg", picture)[1].tobytes(), {"crop": "none", "color_jitter": 0, "rotation": 0}
+    plain = plain_image(jpeg, Backbone(**off).view)
+    assert plain[100, 20].tolist() == pytest.approx([200, 0, 0], abs=3)
+    assert np.array_equal(augmented_image(jpeg, Backbone(**off, flip=False), np.random.default_rng(0)), plain)
+    flipped = {augmented_image(jpeg, Backbone(**off), np.random.default_rng(seed)).tobytes() for seed in range(9)}
+    assert flipped == {plain.tobytes(), plain[:, ::-1].tobytes()}

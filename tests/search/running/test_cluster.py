@@ -1,0 +1,135 @@
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+from mlflow import MlflowClient
+
+from search.running.cluster import Resources, Share
+from tests import stores
+from tests.commands import background, cholec, finished, free_port, last_status, needs_namespaces, wait_until, words
+from tests.services import ROOT, Cluster, mlflow_server, postgres
+from tests.spaces import TINY_BACKBONE, TOOLS, write_space
+
+
+@pytest.mark.parametrize(
+    ("resources", "backbone", "phase_model"),
+    [
+        (Resources([(16, 4)]), Share(4, 1, 4), Share(1, 0.25, 16)),
+        (Resources([(16, 4)], gpu_limit=2), Share(4, 1, 2), Share(1, 0.25, 8)),
+        (Resources([(16, 4)], gpu_limit=0), Share(8, 0, 2), Share(1, 0, 16)),
+        (Resources([(0, 0), (16, 4), (8, 4)]), Share(2, 1, 8), Share(1, 0.5, 16)),
+        (Resources([(2, 4)]), Share(1, 1, 2), Share(1, 1, 2)),
+        (Resources([(2, 0)]), Share(2, 0, 1), Share(1, 0, 2)),
+        (Resources([(16, 0)], backbone_trials=4, batch_pixels=32 * 64**2), Share(4, 0, 4), Share(1, 0, 16)),
+        (Resources([(16, 0)], backbone_trials=40, batch_pixels=64 * 224**2), Share(8, 0, 2), Share(1, 0, 16)),
+    ],
+)
+def test_devices_are_shared_without_oversubscription(resources, backbone, phase_model):
+    assert (resources.share("backbone"), resources.share("phase_model")) == (backbone, phase_model)
+
+
+def test_backbones_take_four_gpus_at_once_and_phase_models_are_packed(prepared, tmp_path):
+    def crowd(name, size):  # each of these trials waits until `size` of them run at once
+        (tmp_path / name).mkdir()
+        return {"architecture": "own_models:Linear", "epochs": 1, "folder": str(tmp_path / name), "crowd": size}
+
+    rates = {"lr": {"log": [1e-3, 1e-2]}, "pruning": False}
+    backbone = TINY_BACKBONE | rates | {"task": "phase", "epochs": 1, "trials": 4, "scored_by": crowd("backbones", 4)}
+    space = TOOLS | {"backbone": backbone, "phase_model": crowd("models", 8) | rates | {"trials": 8}}
+    cluster = Cluster(tmp_path)
+    with cluster.node("ray-head", cpus=8, gpus=4):
+        status = cholec(
+            "search", write_space(tmp_path, space), "--data", "data", "--name", "s", workspace=prepared, env=cluster.env
+        )
+    assert (status["backbone_trials"]["complete"], status["trials"]["complete"]) == (4, 8)
+    for name, each in (("backbones", 1), ("models", 2)):
+        assert Counter(file.read_text() for file in (tmp_path / name).iterdir()) == dict.fromkeys("0123", each)
+    assert status["idle_gpu_seconds"] > 0  # at least while workers start
+    assert sum(entry.startswith("features/") for entry in stores.cache_entries(prepared)) == 4 * 5
+
+
+def test_a_search_outlives_a_node_and_a_restart_of_mlflow(prepared, generated, tmp_path, monkeypatch):
+    cluster, port, password = Cluster(tmp_path), free_port(), secrets.token_hex(12)
+    uri, login = f"http://127.0.0.1:{port}", {"MLFLOW_TRACKING_USERNAME": "admin", "MLFLOW_TRACKING_PASSWORD": password}
+    slower = ["--set", "phase_model.pruning=false", "--set", "phase_model.epochs=40"]
+    command = ["search", write_space(tmp_path, TOOLS), "--data", "data", "--name", "s", *slower]
+
+    def nodes_used(url):
+        trials = [trial for trial in stores.optuna_trials(prepared, "s", url=url) if trial.value]
+        return {json.loads(trial.user_attrs["record"])["outcome"]["device"] for trial in trials}
+
+    with (
+        postgres() as database,
+        cluster.node("ray-head", cpus=1),
+        ExitStack() as first_server,
+        ExitStack() as second_node,
+    ):
+        env = cluster.env | login | {"MLFLOW_TRACKING_URI": uri, "CHOLEC_STORAGE_URL": f"{database}/optuna"}
+        first_server.enter_context(mlflow_server(tmp_path, database, port, password))
+        second_node.enter_context(cluster.node("ray-worker", cpus=1))
+        with background(words([*command, "--trials", 20], prepared), tmp_path / "driver.log", env) as driver:
+            wait_until(lambda: finished(prepared, "s") >= 4 and last_status(prepared, "s")["best"]["run_id"])
+            wait_until(lambda: len(nodes_used(env["CHOLEC_STORAGE_URL"])) == 2)
+            second_node.close()
+            first_server.close()
+            before = finished(prepared, "s")
+            wait_until(lambda: finished(prepared, "s") >= before + 5)  # trials go on without either
+            with mlflow_server(tmp_path, database, port, password):
+                assert driver.wait(400) == 0, (tmp_path / "driver.log").read_text()
+                status = cholec(*command, "--trials", 20, workspace=prepared, env=env)
+                assert status["trials"]["failed"] == 0
+                for name, value in login.items():
+                    monkeypatch.setenv(name, value)
+                runs = stores.child_runs(MlflowClient(uri), status["run_id"])
+                stores.assert_mirrored(stores.optuna_trials(prepared, "s", url=env["CHOLEC_STORAGE_URL"]), runs, 20)
+
+                assert cholec("promote", "s", "--model", "m", workspace=prepared, env=env)["version"] == 1
+                shutil.rmtree(prepared)
+                load = (
+                    "import mlflow, pandas, sys; tools = pandas.read_csv(sys.argv[1], sep='\\t').drop(columns='Frame');"
+                )
+                load += "print(*mlflow.pyfunc.load_model('models:/m@champion').predict(tools).phase)"
+                tools = generated / "tool_annotations/video06-tool.txt"
+                loaded = subprocess.check_output([sys.executable, "-c", load, tools], env=os.environ | env, text=True)
+                cholec(
+                    "predict", "m@champion", tools, "--out", tmp_path / "out.txt", workspace=tmp_path / "none", env=env
+                )
+                assert loaded.split() == (tmp_path / "out.txt").read_text().split()[3::2]
+                with pytest.raises(urllib.error.HTTPError, match="401"):
+                    urllib.request.urlopen(f"{uri}/api/2.0/mlflow/registered-models/search")
+
+
+def test_a_node_that_cannot_see_the_workspace_is_reported_before_any_trial(prepared, tmp_path):
+    needs_namespaces()
+    cluster = Cluster(tmp_path)
+    blind = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', prepared]
+    with cluster.node("ray-head", cpus=1), cluster.node("ray-worker", cpus=1, prefix=blind):
+        command = ["search", write_space(tmp_path, TOOLS), "--data", "data", "--name", "s"]
+        assert "cannot see or write the workspace" in cholec(*command, workspace=prepared, env=cluster.env, code=2)
+    assert not stores.optuna_trials(prepared, "s")
+
+
+def test_the_compose_file_is_valid_with_secrets_and_refused_without():
+    compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
+    if not shutil.which(compose[0]) or subprocess.run([*compose, "version"], capture_output=True).returncode:
+        pytest.skip("needs Docker Compose")
+    command = [*compose, "--env-file", os.devnull, "config", "--format", "json"]
+    given = dict.fromkeys(
+        ["POSTGRES_PASSWORD", "MLFLOW_PASSWORD", "MLFLOW_SECRET_KEY", "RAY_AUTH_TOKEN", "CHOLEC_DATA"], "/x"
+    )
+    path = {"PATH": os.environ["PATH"]}
+    services = json.loads(subprocess.check_output(command, cwd=ROOT, env=path | given))["services"]
+    assert all("healthcheck" in service for service in services.values())
+    assert [port["host_ip"] for service in services.values() for port in service.get("ports", [])] == ["127.0.0.1"]
+    for missing in given:
+        refusal = subprocess.run(command, cwd=ROOT, env=path | given | {missing: ""}, capture_output=True, text=True)
+        assert refusal.returncode
+        assert missing in refusal.stderr
