@@ -9,7 +9,7 @@ import search as api
 from search.cli.terminal import (
     Document,
     JsonOption,
-    View,
+    Lines,
     WorkspaceOption,
     progress_bar,
     show,
@@ -17,9 +17,9 @@ from search.cli.terminal import (
 from search.report.tables import Table, percent, video_list
 
 
-def summary_view(summary: Document) -> View:
+def summary_view(summary: Document) -> Lines:
     shares = [[phase, percent(share, 1)] for phase, share in summary["phase_shares"].items()]
-    view: View = [
+    view: Lines = [
         f"Prepared '{summary['name']}': {len(summary['videos'])} videos, {summary['hours']:.1f} hours, "
         f"{summary['samples']:,} samples at {summary['sample_rate']:g} a second.",
         Table("Phases", ["Phase", "Share %"], shares),

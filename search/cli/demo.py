@@ -9,7 +9,7 @@ from typer import Option
 
 import search as api
 from search.cli import data, models, report, results, searching, terminal
-from search.cli.terminal import Document, JsonOption, View, command, show
+from search.cli.terminal import Document, JsonOption, Lines, command, show
 
 _VIDEOS, _SECONDS = 12, 150
 _NEXT = """
@@ -39,7 +39,7 @@ def demo(
     out, folder, steps = terminal.console(stderr=as_json), workspace / "generated", {}
     video, phases, page = folder / "videos" / f"video{_VIDEOS}.mp4", workspace / "phases.txt", workspace / "report.html"
 
-    def step(words: list[object], work: Callable[[], Document], view: Callable[[Document], View]) -> None:
+    def step(words: list[object], work: Callable[[], Document], view: Callable[[Document], Lines]) -> None:
         out.print(f"\n$ {command(*words)}", style="bold", soft_wrap=True)
         steps[str(words[0])] = work()
         show(steps[str(words[0])] | {"generated": False}, view, as_json=False, stderr=as_json)

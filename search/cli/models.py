@@ -8,13 +8,13 @@ from typer import Argument, Option
 import search as api
 from cholec.errors import InputError
 from search.cli.results import CHOSEN
-from search.cli.terminal import Document, JsonOption, SearchName, TrialOption, View, WorkspaceOption, show, working
+from search.cli.terminal import Document, JsonOption, Lines, SearchName, TrialOption, WorkspaceOption, show, working
 from search.report.tables import Table, gain_text, percent
 
 AliasOption = Annotated[str, Option(help="The alias to move.")]
 
 
-def promotion_view(done: Document) -> View:
+def promotion_view(done: Document) -> Lines:
     verb = "is now" if done["created"] else "was already"
     return [
         f"Trial {done['trial']} ({CHOSEN[done['chosen_by']]}) {verb} version {done['version']} of '{done['model']}', "
@@ -38,14 +38,14 @@ def promote(
     show(result, promotion_view, as_json)
 
 
-def _models_view(listing: Document) -> View:
+def _models_view(listing: Document) -> Lines:
     def cells(version: Document) -> list[str]:
         data = f"{version['data']}{' (generated)' * version['generated']}"
         lineage = [str(version[key]) for key in ("search", "trial", "architecture", "input")]
         return [str(version["version"]), ", ".join(version["aliases"]), percent(version["objective"]), data, *lineage]
 
     header = ["Version", "Aliases", "Validation %", "Data", "Search", "Trial", "Architecture", "Input"]
-    view: View = [Table(name, header, list(map(cells, versions))) for name, versions in listing["models"].items()]
+    view: Lines = [Table(name, header, list(map(cells, versions))) for name, versions in listing["models"].items()]
     if "difference" in listing:
         view.append(f"The first minus the second: {gain_text(listing['difference'])}.")
     return view or ["No model is registered yet. See `cholec promote`."]
@@ -72,7 +72,7 @@ def models(
         show(api.list_models(name, workspace=workspace), _models_view, as_json)
 
 
-def prediction_view(done: Document) -> View:
+def prediction_view(done: Document) -> Lines:
     return [f"{name}: wrote {video['samples']} samples to {video['phases']}." for name, video in done["videos"].items()]
 
 

@@ -7,10 +7,10 @@ from typer import Option
 
 import search as api
 from search.cli.results import CHOSEN, NOT_LOGGED
-from search.cli.terminal import Document, JsonOption, SearchName, TrialOption, View, WorkspaceOption, show, working
+from search.cli.terminal import Document, JsonOption, Lines, SearchName, TrialOption, WorkspaceOption, show, working
 
 
-def report_view(result: Document) -> View:
+def report_view(result: Document) -> Lines:
     written = f"Wrote {result['out']}, about trial {result['trial']} ({CHOSEN[result['chosen_by']]})."
     return [written] if result["logged_to_mlflow"] else [written, NOT_LOGGED]
 

@@ -7,16 +7,16 @@ from typer import Option
 
 import search as api
 from search.cli.score import summary_table
-from search.cli.terminal import Document, JsonOption, SearchName, TrialOption, View, WorkspaceOption, show, working
+from search.cli.terminal import Document, JsonOption, Lines, SearchName, TrialOption, WorkspaceOption, show, working
 from search.report.tables import gain_text, paper_tables, percent
 
 CHOSEN = {"search": "the search's best", "confirmation": "the confirmed winner", "user": "your choice"}
 NOT_LOGGED = "MLflow could not be reached, so this was not logged there."
 
 
-def test_view(result: Document) -> View:
+def test_view(result: Document) -> Lines:
     refit = ", refit on training plus validation videos" * result["refit"]
-    view: View = [
+    view: Lines = [
         f"Trial {result['trial']} ({CHOSEN[result['chosen_by']]}{refit}), on the test videos.",
         *paper_tables(result["evaluation"], result["phases"]),
         summary_table(result["scores"], "The kept cascade"),

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import search as api
-from search.cli.terminal import Document, JsonOption, View, show
+from search.cli.terminal import Document, JsonOption, Lines, show
 from search.report.tables import Table, gain_text, percent, video_list
 
 _METRICS = ("jaccard", "precision", "recall", "f1")
@@ -27,11 +27,11 @@ def summary_table(scores: Document, title: str) -> Table:
     return Table(f"{title}: {scores['protocol']}, {video_list(list(scores['videos']))}", ["Metric", "Value"], rows)
 
 
-def _score_view(scores: Document) -> View:
+def _score_view(scores: Document) -> Lines:
     def rows(entries: Document, metrics: tuple[str, ...]) -> list[list[str]]:
         return [[name, *(percent(entry[metric]) for metric in metrics)] for name, entry in entries.items()]
 
-    view: View = [
+    view: Lines = [
         Table("Videos", ["Video", "Accuracy %", "Edit score %"], rows(scores["videos"], ("accuracy", "edit_score"))),
         Table(
             "Phases", ["Phase", *(f"{metric.capitalize()} %" for metric in _METRICS)], rows(scores["phases"], _METRICS)

@@ -17,8 +17,8 @@ from search.cli.terminal import (
     Document,
     GpusOption,
     JsonOption,
+    Lines,
     SearchName,
-    View,
     WorkspaceOption,
     show,
     working,
@@ -42,8 +42,8 @@ def _headline(status: Document) -> str:
     )
 
 
-def status_view(status: Document, rows: int = 10) -> View:
-    view: View = [f"{_headline(status)} Time: {timedelta(seconds=round(status.get('seconds', 0)))}."]
+def status_view(status: Document, rows: int = 10) -> Lines:
+    view: Lines = [f"{_headline(status)} Time: {timedelta(seconds=round(status.get('seconds', 0)))}."]
     if status["backbone_leaderboard"] and (rows >= 10 or not status["leaderboard"]):
         view.append(leaderboard_table(status["backbone_leaderboard"][: 2 * rows], "Backbones"))
     if status["leaderboard"]:
@@ -92,7 +92,7 @@ def live_leaderboard() -> Iterator[Callable[[Document], None]]:
         yield lambda status: live.update(Group(*map(terminal.rendered, status_view(status, rows=5))), refresh=True)
 
 
-def _estimate_view(estimate: Document) -> View:
+def _estimate_view(estimate: Document) -> Lines:
     hours, trials = estimate["hours"], estimate["trials"]
     rows = [
         [f"Backbones ({trials['backbone']} trials) and features", f"{hours['backbones']:.2f} hours"],
@@ -150,12 +150,12 @@ def status(
         return show(api.search_status(name, workspace=workspace), status_view, as_json)
     home = Workspace.open(workspace)
     searches = sorted((api.search_status(each, workspace=home) for each in home.searches()), key=lambda s: s["updated"])
-    lines: View = [_headline(each) + " (generated data)" * each["generated"] for each in searches]
+    lines: Lines = [_headline(each) + " (generated data)" * each["generated"] for each in searches]
     latest = {key: searches[-1][key] for key in ("name", "trials", "best")} if searches else {}
     show(latest | {"searches": searches}, lambda _: lines or [f"{home.root} has no searches yet."], as_json)
 
 
-def confirmation_view(confirmation: Document) -> View:
+def confirmation_view(confirmation: Document) -> Lines:
     return [confirmation_table(confirmation), f"The confirmed winner is trial {confirmation['winner']}."]
 
 
@@ -185,7 +185,7 @@ def rerun(
 ) -> None:
     """Train a finished trial again from what MLflow holds, without the cache."""
 
-    def view(done: Document) -> View:
+    def view(done: Document) -> Lines:
         return [
             f"Recorded: {percent(done['recorded_objective'])}% with code {done['recorded_code_version']}.",
             f"Now:      {percent(done['objective'])}% with code {done['code_version']}.",

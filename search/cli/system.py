@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 import search as api
-from search.cli.terminal import Document, JsonOption, View, WorkspaceOption, show, working
+from search.cli.terminal import Document, JsonOption, Lines, WorkspaceOption, show, working
 from search.report.tables import Table
 
 
@@ -16,7 +16,7 @@ def cache(
 ) -> None:
     """Show the cache's size, and prune it."""
 
-    def view(usage: Document) -> View:
+    def view(usage: Document) -> Lines:
         rows = [
             [f"cache: {kind}", str(it["entries"]), f"{it['bytes'] / 1e6:.1f}"] for kind, it in usage["cache"].items()
         ]

@@ -28,7 +28,7 @@ GpusOption = Annotated[int | None, typer.Option("--gpus", min=0, help="Use at mo
 CpusOption = Annotated[int | None, typer.Option("--cpus", min=1, help="Use at most this many cores.")]
 Document = dict[str, Any]
 Shown = TypeVar("Shown", bound="Frozen | Document")
-View = list[str | Table]
+Lines = list[str | Table]
 GENERATED = "These results are on generated data, and say nothing about real surgery."
 
 
@@ -55,7 +55,7 @@ def rendered(part: str | Table) -> "RenderableType":
     return Group(Text(f"\n{part.title}", style="bold"), drawn, Text())
 
 
-def show(result: Shown, view: Callable[[Shown], View], as_json: bool, stderr: bool = False) -> None:
+def show(result: Shown, view: Callable[[Shown], Lines], as_json: bool, stderr: bool = False) -> None:
     """Print `result` as one JSON document if `as_json`, and else as `view` words it, to `stderr` if that is set."""
     document = result if isinstance(result, dict) else result.document()
     if as_json:
