@@ -3,8 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
-from typing import Annotated, Any, Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -12,15 +12,24 @@ from cholec.errors import InputError, suggestion
 
 Document = dict[str, Any]  # JSON, at the edge of the API
 Tree = dict[str, Any]  # nested settings as a user wrote them, before they are validated
+Migration = Callable[[Document], Document]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 DropRate = Annotated[float, Field(ge=0, le=0.95)]
 
 
 def refuse_unknown(keys: Iterable[object], valid: Iterable[str], where: str = "") -> None:
+    """Raise an InputError for the first key that is not valid, offering the nearest that is.
+
+    Args:
+        keys: The keys that were written.
+        valid: The keys that are allowed.
+        where: The section that holds them, with which the message starts.
+    """
     names = list(valid)
+    prefix = f"{where}: " if where else ""
     for key in keys:
         if key not in names:
-            raise InputError(f"{where}{': ' if where else ''}unknown key '{key}'. {suggestion(key, names)}")
+            raise InputError(f"{prefix}unknown key '{key}'. {suggestion(key, names)}")
 
 
 class Frozen(BaseModel):
@@ -34,9 +43,14 @@ class Frozen(BaseModel):
 
 
 class Settings(Frozen):
-    """What a user writes or a release stores. Unknown keys and numbers that are not finite are refused."""
+    """What a user writes or a release stores. Unknown keys and numbers that are not finite are refused.
+
+    A class that is stored has a field such as `format: Literal[2] = 2`. When its format is raised, `migrations` gains
+    an entry, such as `{1: function}`, whose function turns a document of that format into one of the next.
+    """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    migrations: ClassVar[Mapping[int, Migration]] = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -47,34 +61,45 @@ class Settings(Frozen):
 
     @classmethod
     def parse(cls, data: object, where: str) -> Self:
-        """Validate what a user wrote under the key `where`."""
+        """Validate `data`, which a user wrote under the key `where`. The first fault becomes an InputError."""
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            problem = error.errors()[0]
-            key = ".".join([where, *(str(part) for part in problem["loc"] if "[" not in str(part))])
-            if problem["type"] == "value_error":
-                message = str(problem["ctx"]["error"])
-            elif problem["type"] == "literal_error" and "'" in problem["ctx"]["expected"]:
-                valid = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
-                message = f"unknown value '{problem['input']}'. {suggestion(problem['input'], valid)}"
-            else:
-                message = f"{problem['msg']} (got {problem['input']!r:.80})."
-            raise InputError(f"{key}: {message}") from None
+            raise InputError(_first_fault(error, where)) from None
 
     @classmethod
-    def parse_stored(cls, data: dict[str, Any], where: object) -> Self:
-        """Validate a document that a release wrote, which carries the version of its format."""
-        if data["format"] > cls.model_fields["format"].default:
-            raise InputError(f"{where}: written by a newer release (format {data['format']}). Upgrade cholec-search.")
+    def parse_stored(cls, data: Document, where: object) -> Self:
+        """Validate `data`, which this release or an earlier one stored, after migrating it to today's format.
+
+        `where` names the file or record in messages. Migrations need not set `format`, and nothing is written back.
+        """
+        stored_format = data["format"]
+        current_format = cls.model_fields["format"].default
+        if stored_format > current_format:
+            raise InputError(f"{where}: written by a newer release (format {stored_format}). Upgrade cholec-search.")
+        for old_format in range(stored_format, current_format):
+            data = cls.migrations[old_format](data) | {"format": old_format + 1}
         return cls.model_validate(data)
 
 
+def _first_fault(error: ValidationError, where: str) -> str:
+    fault = error.errors()[0]
+    path = [str(part) for part in fault["loc"] if "[" not in str(part)]  # pydantic adds the names of a union's types
+    key = ".".join([where, *path])
+    if fault["type"] == "value_error":
+        return f"{key}: {fault['ctx']['error']}"
+    if fault["type"] == "literal_error" and "'" in fault["ctx"]["expected"]:
+        valid = re.findall(r"'([^']*)'", fault["ctx"]["expected"])
+        return f"{key}: unknown value '{fault['input']}'. {suggestion(fault['input'], valid)}"
+    return f"{key}: {fault['msg']} (got {fault['input']!r:.80})."
+
+
 def digest(*parts: object) -> str:
-    """A stable name for JSON values and settings."""
+    """Return a short name that depends only on `parts`, which are JSON values or settings."""
     text = json.dumps(parts, sort_keys=True, default=lambda settings: settings.model_dump(mode="json"))
     return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def derive_seed(*parts: object) -> int:
+    """Return a 32-bit seed that depends only on `parts`, which are JSON values or settings."""
     return int(digest(*parts)[:8], 16)

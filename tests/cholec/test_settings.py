@@ -1,0 +1,27 @@
+from typing import ClassVar, Literal
+
+import pytest
+
+from cholec.errors import InputError
+from cholec.settings import Settings
+
+
+class Stored(Settings):
+    format: Literal[3] = 3
+    migrations: ClassVar = {
+        1: lambda old: {"minutes": old["hours"] * 60},
+        2: lambda old: {"seconds": old["minutes"] * 60},
+    }
+    seconds: int
+
+
+@pytest.mark.parametrize(
+    "stored", [{"format": 1, "hours": 1}, {"format": 2, "minutes": 60}, {"format": 3, "seconds": 3600}]
+)
+def test_a_stored_document_passes_through_every_later_migration(stored):
+    assert Stored.parse_stored(stored, "file").document() == {"format": 3, "seconds": 3600}
+
+
+def test_a_newer_format_is_refused():
+    with pytest.raises(InputError, match="file: written by a newer release"):
+        Stored.parse_stored({"format": 4}, "file")
