@@ -1,5 +1,28 @@
-"""The error for work that could not be finished, though the input was sound."""
+"""The error for work that could not be finished, and keeping passwords out of what we print or store."""
+
+import os
+import re
+from urllib.parse import unquote
+
+_SERVER_VARIABLES = ("MLFLOW_TRACKING_URI", "CHOLEC_STORAGE_URL")
+_LOGIN = re.compile(r"(?<=://)[^\s/]*@")
+_PASSWORD_OPTION = re.compile(r"(?<=password=)[^\s&]+", re.IGNORECASE)
+
+
+def without_secrets(text: str) -> str:
+    """Return `text` without the user name and password of any address in it."""
+    for variable in _SERVER_VARIABLES:
+        # A password that was typed unescaped may hold slashes or spaces, which the general pattern would stop at.
+        login, at_sign, _ = os.environ.get(variable, "").partition("://")[2].rpartition("@")
+        if at_sign and ":" in login:
+            text = text.replace(f"{login}@", "").replace(f"{unquote(login)}@", "")
+    return _PASSWORD_OPTION.sub("***", _LOGIN.sub("", text))
+
+
+def one_line(error: BaseException, limit: int = 400) -> str:
+    """Return a library's `error` as one line of at most `limit` characters, without secrets."""
+    return " ".join(without_secrets(str(error)).split())[:limit]
 
 
 class SearchError(RuntimeError):
-    """The message names the cause and the remedy, and is shown without a traceback."""
+    """The input was sound, but the work failed. The message names the cause and the remedy."""
