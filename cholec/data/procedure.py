@@ -41,6 +41,9 @@ class Procedure(Settings):
         None, description="The videos that imported features trained on, or `none`."
     )
     features_chosen_on: int | str | tuple[int | str, ...] = Field("none", description="Their validation videos.")
+    groups: dict[str, tuple[str, ...]] = Field(
+        {}, exclude_if=lambda groups: not groups, description="The videos of each surgeon, patient or hospital."
+    )
     generated: bool = False
 
     @model_validator(mode="after")

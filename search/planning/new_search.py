@@ -169,7 +169,9 @@ def new_search(
 ) -> Search:
     """Checked, and not yet saved."""
     space, manifest = Space.parse(tree), load_dataset(workspace, data).manifest
-    split = resolve_split(space.top.split or manifest.procedure.split or _DEFAULT_SPLIT, list(manifest.videos))
+    split = resolve_split(
+        space.top.split or manifest.procedure.split or _DEFAULT_SPLIT, list(manifest.videos), manifest.procedure.groups
+    )
     split.folds(space.top.folds)
     if space.top.folds > 1 and space.trains_backbones:
         raise InputError("folds: a trained backbone would be scored on its own training videos. Use folds: 1.")

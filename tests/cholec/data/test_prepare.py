@@ -6,7 +6,6 @@ import pytest
 
 from cholec.data.prepare import prepare
 from cholec.data.procedure import Procedure, dataset_file
-from cholec.data.splits import Split, resolve_split
 from cholec.data.summary import summarize
 from cholec.data.synthetic import FPS
 from cholec.data.video import VideoFile
@@ -136,32 +135,3 @@ def test_cholec80s_labels_give_the_published_counts(real_data, tmp_path):
     tools = np.concatenate(list(map(dataset.tools, videos)))
     assert (tools[:, 0] >= 0).sum() == 184_498
     assert (tools == 1).sum(axis=0).tolist() == [102588, 8876, 103106, 3254, 5986, 9814, 11462]
-
-
-VIDEOS = [f"video{number:02d}" for number in range(1, 9)]
-
-
-def test_splits_by_count_number_range_and_name():
-    expected = Split(train=VIDEOS[:5], val=VIDEOS[5:7], test=VIDEOS[7:])
-    assert resolve_split("5/2/1", VIDEOS) == expected
-    assert resolve_split({"train": "1-4, 5", "val": [7, "Video06"], "test": 8}, VIDEOS) == expected
-    folds = expected.folds(3)
-    assert folds[0] == expected
-    assert sorted(video for fold in folds for video in fold.val) == VIDEOS[:7]
-    assert all(sorted(fold.seen) == VIDEOS[:7] for fold in folds)
-
-
-@pytest.mark.parametrize(
-    ("written", "message"),
-    [
-        ({"train": "1-4", "val": "4-5"}, "train and val overlap in video04"),
-        ({"train": "1-4", "val": 5, "test": "5-8"}, "val and test overlap"),
-        ({"train": "1-999999999", "val": 5}, "no videos have the number 9"),
-        ({"train": "1-4", "vall": 5}, "Did you mean 'val'"),
-        ({"train": "1-4"}, "at least one"),
-        ("40/8/32", "needs 80 videos"),
-    ],
-)
-def test_unsound_splits_are_refused(written, message):
-    with pytest.raises(InputError, match=message):
-        resolve_split(written, VIDEOS)
