@@ -1,11 +1,9 @@
 """Scoring anybody's prediction files against annotation files."""
 
-import multiprocessing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, cpu_count, delayed
 
 from cholec.data.alignment import SLACK, could_count_seconds
 from cholec.data.annotations import Track, count_from_zero, read_phases
@@ -15,10 +13,9 @@ from cholec.data.video import MAX_SECONDS, sample_times
 from cholec.errors import InputError
 from cholec.metrics.intervals import paired_difference
 from cholec.metrics.protocols import Protocol
-from cholec.metrics.summary import Outcome, summarize
+from cholec.metrics.summary import PredictedVideo, summarize
 
 _MAX_STEP = 10.0  # seconds between rows; sparser predictions say too little about the video
-_BYTES_FOR_A_PROCESS = 10_000_000
 
 
 def _files(path: Path) -> list[Path]:
@@ -39,17 +36,7 @@ def _pair(predictions: Path, truth: Path) -> dict[str, tuple[Path, Path]]:
     return {name: (matched[name], file) for name, file in truths.items() if name in matched}
 
 
-def _read_truth(file: Path, procedure: Procedure) -> Track:
-    return read_phases(file, procedure.phases).merged()
-
-
-def _read_truths(files: list[Path], procedure: Procedure) -> list[Track]:
-    """Cholec80's have a row for every frame, and reading them is most of the work."""
-    jobs = min(cpu_count(), 1 + sum(file.stat().st_size for file in files) // _BYTES_FOR_A_PROCESS)
-    return Parallel(jobs, multiprocessing.get_context("fork"))(delayed(_read_truth)(file, procedure) for file in files)
-
-
-def _outcome(predicted: Track, truth: Track, fps: float, truth_fps: float) -> Outcome:
+def _outcome(predicted: Track, truth: Track, fps: float, truth_fps: float) -> PredictedVideo:
     fps, truth_fps = (1 if predicted.in_seconds else fps), (1 if truth.in_seconds else truth_fps)
     length, true_length, step = predicted.extent / fps, truth.extent / truth_fps, predicted.step / fps
     if step > _MAX_STEP or abs(length - true_length) > SLACK + step + truth.step / truth_fps or length > MAX_SECONDS:
@@ -68,7 +55,7 @@ def _outcome(predicted: Track, truth: Track, fps: float, truth_fps: float) -> Ou
         raise InputError(f"{predicted.path}: has no prediction at {missing.min():.0f} s. It must cover the video.")
     if (true == UNLABELLED).all():
         raise InputError(f"{truth.path}: labels none of the predicted frames.")
-    return Outcome(phases.astype(int), true, seconds)
+    return PredictedVideo(phases.astype(int), true, seconds)
 
 
 def score(
@@ -93,7 +80,7 @@ def score(
     own = Procedure.parse({"phases": procedure.phases, "fps": fps, "first_id": first_id}, "predictions")
     truth_fps = procedure.fps or CHOLEC80_FPS
     pairs = _pair(Path(predictions), truth)
-    truths = _read_truths([file for _, file in pairs.values()], procedure)
+    truths = [read_phases(file, procedure.phases).merged() for _, file in pairs.values()]
     truths = count_from_zero(truths, procedure, "first_id in a dataset.yaml beside the truth")
 
     def scored(files: dict[str, tuple[Path, Path]]) -> dict[str, Any]:
@@ -105,7 +92,7 @@ def score(
             name: _outcome(track, true, own.fps or truth_fps, truth_fps)
             for name, track, true in zip(files, tracks, truths, strict=True)
         }
-        scores = summarize(outcomes, procedure.phases, protocol)
+        scores = summarize(outcomes, procedure.phases, protocol).document()
         return scores | {"transition_delay_seconds": None} if unsettled else scores  # the one strict score with a unit
 
     result: dict[str, Any] = scored(pairs) | {"generated": procedure.generated}

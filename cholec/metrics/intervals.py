@@ -18,10 +18,10 @@ class Difference(Settings):
 
 
 def paired_difference(scores: Sequence[float] | np.ndarray, others: Sequence[float] | np.ndarray) -> Difference:
-    """`scores - others`, with a seeded percentile bootstrap over videos."""
+    """Return the mean of `scores - others`, which hold one value for each video, with a seeded bootstrap interval."""
     differences = np.subtract(scores, others)
     if len(differences) < 2:
         return Difference(mean=differences.mean(), low=None, high=None)
-    means = np.random.default_rng(0).choice(differences, (_RESAMPLES, len(differences))).mean(axis=1)
-    low, high = np.percentile(means, [2.5, 97.5])
+    resamples = np.random.default_rng(0).choice(differences, (_RESAMPLES, len(differences)))
+    low, high = np.percentile(resamples.mean(axis=1), [2.5, 97.5])
     return Difference(mean=differences.mean(), low=low, high=high)

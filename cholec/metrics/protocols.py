@@ -15,7 +15,7 @@ _FORGIVEN = [([-1], [1])] * 3 + [([-1], [1, 2])] * 2 + [([-1, -2], [1, 2])] * 2
 
 
 def accuracy(predicted: np.ndarray, truth: np.ndarray) -> float:
-    """The share of labelled samples that are right."""
+    """Return the share of the labelled samples in `truth` that `predicted` gets right."""
     return float((predicted == truth).sum() / (truth != UNLABELLED).sum())
 
 
@@ -31,7 +31,7 @@ class VideoScores:
 
 
 def _forgive(predicted: np.ndarray, truth: np.ndarray, seconds: np.ndarray, matlab: bool) -> np.ndarray:
-    """Which samples count as right."""
+    """Return which samples count as right under a relaxed protocol."""
     difference = predicted - truth
     for phase, start, end in zip(*runs(truth), strict=True):
         run, times = difference[start:end], seconds[start:end]
@@ -47,16 +47,32 @@ def _forgive(predicted: np.ndarray, truth: np.ndarray, seconds: np.ndarray, matl
 def score_video(
     predicted: np.ndarray, truth: np.ndarray, seconds: np.ndarray, classes: int, protocol: Protocol
 ) -> VideoScores:
-    """All samples must be labelled. The relaxed protocols are defined for Cholec80's phases only."""
+    """Score one video. The relaxed protocols are defined for Cholec80's phases only.
+
+    Args:
+        predicted: (T,) phase ids.
+        truth: (T,) phase ids, none of them unlabelled.
+        seconds: (T,) the samples' times, by which the relaxed protocols measure their 10 s.
+        classes: The number of phases.
+        protocol: Which errors near a change of phase are forgiven, and how they are counted.
+    """
     right = predicted == truth
     if protocol != "strict":
         right = _forgive(predicted, truth, seconds, matlab=protocol == "relaxed-matlab")
     if protocol == "relaxed":
         predicted = np.where(right, truth, predicted)
     phases = np.arange(classes)[:, None]
-    said, true = predicted == phases, truth == phases  # (K, T)
-    hits = np.where(true.any(1), ((said | true) & right).sum(1), np.nan)
+    is_predicted = predicted == phases  # (classes, T)
+    is_true = truth == phases
+    either = is_predicted | is_true
+    predicted_count, true_count = is_predicted.sum(1), is_true.sum(1)
+    hits = np.where(true_count > 0, (either & right).sum(1), np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
-        jaccard, precision, recall = hits / (said | true).sum(1), hits / said.sum(1), hits / true.sum(1)
-        f1 = 2 * hits / (said.sum(1) + true.sum(1))
-    return VideoScores(float(right.mean()), jaccard, precision, recall, f1)
+        return VideoScores(
+            accuracy=float(right.mean()),
+            jaccard=hits / either.sum(1),
+            precision=hits / predicted_count,
+            recall=hits / true_count,
+            # The harmonic mean of precision and recall after each is clipped to 1, as `relaxed-matlab` reports them.
+            f1=2 * hits / (np.maximum(predicted_count, hits) + np.maximum(true_count, hits)),
+        )

@@ -6,14 +6,18 @@ from cholec.data.procedure import UNLABELLED
 
 
 def average_precision(scores: np.ndarray, present: np.ndarray) -> float:
-    """Not interpolated. Tied scores share a threshold."""
+    """Return how well `scores` rank the samples that are `present`. It is not interpolated; ties share a threshold."""
     ranked, positives = np.sort(scores), np.sort(scores[present])
-    above = len(ranked) - np.searchsorted(ranked, positives)
-    return float(np.mean((len(positives) - np.searchsorted(positives, positives)) / above))
+    all_above = len(ranked) - np.searchsorted(ranked, positives)
+    positives_above = len(positives) - np.searchsorted(positives, positives)
+    return float(np.mean(positives_above / all_above))
 
 
 def tool_scores(logits: np.ndarray, tools: np.ndarray) -> dict[str, float]:
-    """From (T, tools) logits and labels. Unlabelled samples are left out, and so are absent tools from the mAP."""
+    """Score (T, tools) `logits` against the labels in `tools`, and return each metric by the name that is logged.
+
+    Unlabelled samples are left out. So are tools that never appear, from the mAP.
+    """
     keep = tools[:, 0] != UNLABELLED
     logits, present = logits[keep], tools[keep] == 1
     right = np.where(present, logits > 0, logits < 0)  # the label's side of probability 0.5

@@ -15,11 +15,13 @@ NOT_LOGGED = "MLflow could not be reached, so this was not logged there."
 
 
 def test_view(result: Document) -> Lines:
+    from cholec.metrics.summary import ScoreSummary
+
     refit = ", refit on training plus validation videos" * result["refit"]
     view: Lines = [
         f"Trial {result['trial']} ({CHOSEN[result['chosen_by']]}{refit}), on the test videos.",
         *paper_tables(result["evaluation"], result["phases"]),
-        summary_table(result["scores"], "The kept cascade"),
+        summary_table(ScoreSummary(**result["scores"]), "The kept cascade"),
         f"Cascade minus baseline: {gain_text(result['gain'])}.",
     ]
     if tools := result["tools"]:

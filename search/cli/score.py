@@ -1,7 +1,7 @@
 """The command that scores prediction files."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -9,25 +9,36 @@ import search as api
 from search.cli.terminal import Document, JsonOption, Lines, show
 from search.report.tables import Table, gain_text, percent, video_list
 
+if TYPE_CHECKING:
+    from cholec.metrics.summary import ScoreSummary
+
 _METRICS = ("jaccard", "precision", "recall", "f1")
 
 
-def summary_table(scores: Document, title: str) -> Table:
-    delay = scores["transition_delay_seconds"]
+def summary_table(scores: "ScoreSummary", title: str) -> Table:
+    """Lay out the means of `scores` over all their videos, under `title`."""
+    delay = scores.transition_delay_seconds
     rows = [
-        ["Accuracy %", percent(scores["accuracy"])],
-        ["  SD over videos", percent(scores["accuracy_sd"])],
-        ["Pooled accuracy %", percent(scores["pooled_accuracy"])],
-        *([f"{metric.capitalize()} %", percent(scores[metric])] for metric in _METRICS),
-        ["Edit score %", percent(scores["edit_score"])],
-        *([f"F1@{overlap} %", percent(scores[f"f1_at_{overlap}"])] for overlap in (10, 25, 50)),
+        ["Accuracy %", percent(scores.accuracy)],
+        ["  SD over videos", percent(scores.accuracy_sd)],
+        ["Pooled accuracy %", percent(scores.pooled_accuracy)],
+        ["Jaccard %", percent(scores.jaccard)],
+        ["Precision %", percent(scores.precision)],
+        ["Recall %", percent(scores.recall)],
+        ["F1 %", percent(scores.f1)],
+        ["Edit score %", percent(scores.edit_score)],
+        ["F1@10 %", percent(scores.f1_at_10)],
+        ["F1@25 %", percent(scores.f1_at_25)],
+        ["F1@50 %", percent(scores.f1_at_50)],
         ["Transition delay, s", "-" if delay is None else f"{delay:.1f}"],
-        ["Missed transitions", str(scores["missed_transitions"])],
+        ["Missed transitions", str(scores.missed_transitions)],
     ]
-    return Table(f"{title}: {scores['protocol']}, {video_list(list(scores['videos']))}", ["Metric", "Value"], rows)
+    return Table(f"{title}: {scores.protocol}, {video_list(list(scores.videos))}", ["Metric", "Value"], rows)
 
 
 def _score_view(scores: Document) -> Lines:
+    from cholec.metrics.summary import ScoreSummary
+
     def rows(entries: Document, metrics: tuple[str, ...]) -> list[list[str]]:
         return [[name, *(percent(entry[metric]) for metric in metrics)] for name, entry in entries.items()]
 
@@ -36,7 +47,7 @@ def _score_view(scores: Document) -> Lines:
         Table(
             "Phases", ["Phase", *(f"{metric.capitalize()} %" for metric in _METRICS)], rows(scores["phases"], _METRICS)
         ),
-        summary_table(scores, "All videos"),
+        summary_table(ScoreSummary(**scores), "All videos"),
     ]
     if "against" in scores:
         other = percent(scores["against"]["accuracy"])

@@ -12,7 +12,7 @@ from cholec.cascade.evaluation import evaluate
 from cholec.data.inputs import frame_numbers
 from cholec.errors import InputError
 from cholec.metrics.intervals import paired_difference
-from cholec.metrics.summary import Outcome, summarize
+from cholec.metrics.summary import PredictedVideo, summarize
 from cholec.metrics.tools import tool_scores
 from cholec.prediction import Prediction
 from search.plan import Search
@@ -78,7 +78,7 @@ def _score(search: Search, trial: int | None, refit: bool) -> dict[str, Any]:
         frames = frame_numbers(len(ids), rate, plan.data.videos[video].fps)
         sure = confidence(seen.logits, seen.temperature)
         Prediction(phases, rate, frames, ids, sure, deciders).write(folder / f"{video}-phase.txt")
-        outcomes[video] = Outcome(ids, seen.truth, seconds)
+        outcomes[video] = PredictedVideo(ids, seen.truth, seconds)
 
     scores, tools = evaluation.strategies, _tool_scores(features, plan.split.test)
     result = {
@@ -91,7 +91,7 @@ def _score(search: Search, trial: int | None, refit: bool) -> dict[str, Any]:
         **{key: score.model_dump() for key, score in scores.items()},
         "evaluation": evaluation.model_dump(),
         "gain": paired_difference(scores["cascade"].per_video, scores["baseline"].per_video).model_dump(),
-        "scores": summarize(outcomes, phases),
+        "scores": summarize(outcomes, phases).document(),
         "tools": tools,
         "predictions": str(folder),
     }

@@ -1,4 +1,5 @@
 import csv
+import os
 from itertools import groupby
 
 import numpy as np
@@ -100,6 +101,27 @@ def test_two_folders_are_compared_video_by_video(tmp_path):
     (tmp_path / "poor/poor3.txt").unlink()
     with pytest.raises(InputError, match="same videos"):
         score(tmp_path / "good", tmp_path / "truth", against=tmp_path / "poor")
+
+
+def test_large_truth_files_are_read_without_forking(tmp_path, monkeypatch):
+    """A forked worker inherits the command's SIGTERM handler, and can then outlive its pool and hang it."""
+    monkeypatch.setattr(os, "fork", lambda: pytest.fail("score forked"))
+    for folder, step in (("truth", 1), ("guess", 25)):
+        (tmp_path / folder).mkdir()
+        text = "".join(f"{frame}\tCalotTriangleDissection{' ' * 300}\n" for frame in range(0, 16_000, step))
+        for video in ("a1.txt", "a2.txt"):
+            (tmp_path / folder / video).write_text(text)
+    assert score(tmp_path / "guess", tmp_path / "truth")["accuracy"] == 1
+
+
+def test_the_matlab_protocols_f1_is_the_harmonic_mean_of_its_precision_and_recall(tmp_path):
+    truth = [0] * 30 + [1] * 12 + [2] * 30
+    for name, phases in (("truth", truth), ("guess", [0] * 42 + [2] * 30)):
+        (tmp_path / f"{name}.txt").write_text("".join(f"{25 * t},{phase}\n" for t, phase in enumerate(phases)))
+    scores = score(tmp_path / "guess.txt", tmp_path / "truth.txt", protocol="relaxed-matlab")
+    assert scores["phases"][PHASES[1]] == pytest.approx(
+        {"jaccard": 10 / 12, "precision": 1, "recall": 10 / 12, "f1": 10 / 11}
+    )
 
 
 @given(sequences, sequences)
