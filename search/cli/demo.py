@@ -69,7 +69,9 @@ def demo(
     )
     step(
         ["predict", "demo@champion", video, "--out", phases],
-        lambda: predict_files(api.load_model("demo@champion", workspace=workspace), video, {"phases": phases}, None),
+        lambda: predict_files(
+            api.load_model("demo@champion", workspace=workspace), video, {"phases": phases}
+        ).document(),
         models.prediction_view,
     )
     out.print(terminal.GENERATED + "\n" + _NEXT.format(ui=command("ui", "--workspace", workspace)), soft_wrap=True)

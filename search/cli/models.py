@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import search as api
 from cholec.errors import InputError
+from search.cli.outputs import ForceOption
 from search.cli.results import CHOSEN
 from search.cli.terminal import Document, JsonOption, Lines, SearchName, TrialOption, WorkspaceOption, show, working
 from search.report.tables import Table, gain_text, percent
@@ -84,6 +85,7 @@ def predict(
     segments: Annotated[Path | None, Option(help="A CSV of segments.")] = None,
     timeline: Annotated[Path | None, Option(help="A picture of the phases.")] = None,
     fps: Annotated[float | None, Option(help="The rate that file or row numbers count in; 1 for seconds.")] = None,
+    force: ForceOption = False,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -93,5 +95,5 @@ def predict(
         from search.registry.predicting import predict_files
 
         outputs = {kind: path for kind, path in asked.items() if path}
-        result = predict_files(api.load_model(model, workspace=workspace), source, outputs, fps)
-    show(result, prediction_view, as_json)
+        result = predict_files(api.load_model(model, workspace=workspace), source, outputs, fps, force)
+    show(result.document(), prediction_view, as_json)

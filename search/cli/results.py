@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import search as api
+from search.cli.outputs import ForceOption
 from search.cli.score import summary_table
 from search.cli.terminal import Document, JsonOption, Lines, SearchName, TrialOption, WorkspaceOption, show, working
 from search.report.tables import gain_text, paper_tables, percent
@@ -53,14 +54,15 @@ def test(
 
 def export_features(
     name: SearchName,
-    out: Annotated[Path, Option(help="A new folder.")],
+    out: Annotated[Path, Option(help="The folder to write.")],
     trial: TrialOption = None,
+    force: ForceOption = False,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write the winner's features, one .npy file for each video."""
     with working("Extracting"):
-        result = api.export_features(name, out, workspace=workspace, trial=trial)
+        result = api.export_features(name, out, workspace=workspace, trial=trial, force=force)
     show(
         result,
         lambda done: [f"Wrote {len(done['videos'])} videos' features and a dataset.yaml to {done['out']}."],

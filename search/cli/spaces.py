@@ -5,35 +5,46 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cholec.errors import InputError
+from search.cli.outputs import ForceOption, takes_stdout
 from search.cli.terminal import JsonOption, show
 from search.report.tables import Table
 
 
 def spaces(
     name: Annotated[str | None, Argument(metavar="[SPACE]", help="Print this space.")] = None,
-    out: Annotated[Path | None, Option(help="Write it to this new file instead.")] = None,
+    out: Annotated[Path | None, Option(help="Write it to this file instead.")] = None,
     schema: Annotated[bool, Option("--schema", help="The JSON schema of spaces, for editors.")] = False,
+    force: ForceOption = False,
     workspace: Annotated[Path | None, Option(hidden=True)] = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the shipped spaces, or copy one out to edit."""
-    from cholec.files.reading import read_yaml
-    from cholec.files.writing import write_text
-    from search.space.shipped import shipped_spaces, space_file
+    from cholec.files.outputs import Outputs
+    from search.space.shipped import space_file
 
-    if not name and not schema:
-        listed = {each: read_yaml(file)["description"] for each, file in shipped_spaces().items()}
-        return show({"spaces": listed}, lambda _: [Table("Spaces", ["Name", "What"], list(listed.items()))], as_json)
     if name:
-        text = space_file(name).read_text(encoding="utf-8")
-    else:
+        inputs = [space_file(name)]
+        text = inputs[0].read_text(encoding="utf-8")
+    elif schema:
         from search.space.schema import schema_text
 
+        inputs = []
         text = schema_text()
+    else:
+        _list_spaces(as_json)
+        return
+
     if out is None:
-        return show({"text": text}, lambda _: [text.rstrip()], as_json)
-    if out.exists():
-        raise InputError(f"{out}: is there already. Name a new file.")
-    write_text(out, text)
-    show({"out": str(out)}, lambda _: [f"Wrote {out}."], as_json)
+        show({"text": text}, lambda _: [text.rstrip()], as_json)
+    else:
+        Outputs("spaces", force, inputs).write(out, text.encode())
+        show({"out": str(out)}, lambda _: [f"Wrote {out}."], as_json, stderr=takes_stdout([out]))
+
+
+def _list_spaces(as_json: bool) -> None:
+    from cholec.files.reading import read_yaml
+    from search.space.shipped import shipped_spaces
+
+    descriptions = {name: read_yaml(file)["description"] for name, file in shipped_spaces().items()}
+    table = Table("Spaces", ["Name", "What"], list(descriptions.items()))
+    show({"spaces": descriptions}, lambda _: [table], as_json)

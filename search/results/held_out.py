@@ -11,6 +11,7 @@ from cholec.cascade.calibration import confidence
 from cholec.cascade.evaluation import evaluate
 from cholec.data.inputs import frame_numbers
 from cholec.errors import InputError
+from cholec.files.writing import write_text
 from cholec.metrics.intervals import paired_difference
 from cholec.metrics.summary import PredictedVideo, summarize
 from cholec.metrics.tools import tool_scores
@@ -77,7 +78,8 @@ def _score(search: Search, trial: int | None, refit: bool) -> dict[str, Any]:
         seconds, (ids, deciders) = np.arange(len(seen.truth)) / rate, strategies["cascade"].apply(seen)
         frames = frame_numbers(len(ids), rate, plan.data.videos[video].fps)
         sure = confidence(seen.logits, seen.temperature)
-        Prediction(phases, rate, frames, ids, sure, deciders).write(folder / f"{video}-phase.txt")
+        prediction = Prediction(phases, rate, frames, ids, sure, deciders)
+        write_text(folder / f"{video}-phase.txt", prediction.phases_text())  # `write` keeps out of a workspace
         outcomes[video] = PredictedVideo(ids, seen.truth, seconds)
 
     scores, tools = evaluation.strategies, _tool_scores(features, plan.split.test)
