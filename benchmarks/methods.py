@@ -40,7 +40,7 @@ _MEMORY = _STRIDED | {"memory": "both", "layers": 4}
 _WARPED = _MEMORY | {"time_warp": 1}
 _MIN_GRU = {key: value for key, value in _WARPED.items() if key not in ("stages", "memory")}
 METHODS = {
-    "A plain TCN": _PLAIN | {"loss_stride": 1},
+    "A plain TCN": _PLAIN,
     "+ loss stride": _PLAIN,
     "+ stride": _STRIDED,
     "+ memory": _MEMORY,

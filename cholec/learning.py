@@ -1,11 +1,9 @@
 """What backbone training and phase-model training share: optimiser, schedule, phase loss and learning curve."""
 
-import inspect
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -15,15 +13,12 @@ from torch import Tensor, nn
 from cholec.data.procedure import UNLABELLED
 from cholec.settings import DropRate, Settings
 
-
-@cache
-def _eager(kind: type[torch.optim.Optimizer]) -> Any:
-    """Without the wrappers that hide it from torch's compiler. They import that, which costs each worker seconds."""
-    bare = {name: inspect.unwrap(getattr(kind, name)) for name in ("add_param_group", "zero_grad", "step")}
-    return type(kind.__name__, (kind,), bare | {"step": torch.no_grad()(bare["step"])})
+PhaseLoss = Callable[[Tensor, Tensor], Tensor]  # of (N, K) logits and (N,) labels
 
 
 class Optimization(Settings):
+    """The settings that every kind of training has."""
+
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     lr: PositiveFloat = 5e-4
     momentum: float = Field(0.9, ge=0, lt=1, description="SGD only.")
@@ -34,36 +29,50 @@ class Optimization(Settings):
     label_smoothing: DropRate = 0
 
     def build_optimizer(self, groups: Iterable[tuple[Iterable[nn.Parameter], float]]) -> torch.optim.Optimizer:
-        """`groups` pairs parameters with the multiple of `lr` that they learn at."""
-        params = [{"params": [p for p in group if p.requires_grad], "multiple": multiple} for group, multiple in groups]
-        shared: dict[str, Any] = {"lr": self.lr, "weight_decay": self.weight_decay}
+        """Return the optimiser for `groups`, which pair parameters with the multiple of `lr` that they learn at."""
+        trained = []
+        for parameters, multiple in groups:
+            unfrozen = [parameter for parameter in parameters if parameter.requires_grad]
+            trained.append({"params": unfrozen, "multiple": multiple})
         if self.optimizer == "sgd":
-            return _eager(torch.optim.SGD)(params, momentum=self.momentum, foreach=True, **shared)
-        return _eager(torch.optim.Adam if self.optimizer == "adam" else torch.optim.AdamW)(params, fused=True, **shared)
+            return torch.optim.SGD(trained, self.lr, self.momentum, weight_decay=self.weight_decay, foreach=True)
+        adam = torch.optim.Adam if self.optimizer == "adam" else torch.optim.AdamW
+        return adam(trained, self.lr, weight_decay=self.weight_decay, fused=True)
 
     def set_rate(self, optimizer: torch.optim.Optimizer, epochs_done: float) -> None:
+        """Give an `optimizer` from `build_optimizer` the schedule's rate after `epochs_done`, which may be a part."""
         progress = epochs_done / self.epochs
-        factor = {
-            "constant": 1.0,
-            "cosine": min(1.0, 0.1 + progress * 18) * (1 + math.cos(math.pi * progress)) / 2,  # 5% warm-up
-            "step": 0.1 ** int(progress * 3),
-        }[self.schedule]
+        factor = 1.0
+        if self.schedule == "cosine":
+            warm_up = min(1.0, 0.1 + progress * 18)  # from a tenth to the full rate over the first 5%
+            factor = warm_up * (1 + math.cos(math.pi * progress)) / 2
+        elif self.schedule == "step":
+            factor = 0.1 ** int(progress * 3)
         for group in optimizer.param_groups:
             group["lr"] = self.lr * group["multiple"] * factor
 
-    def phase_loss(self, labels: np.ndarray, classes: int, device: torch.device) -> Callable[[Tensor, Tensor], Tensor]:
-        """Summed cross-entropy over labelled samples. Weights come from `labels`, and average 1 over them."""
+    def phase_loss(self, labels: np.ndarray, classes: int, device: torch.device) -> PhaseLoss:
+        """Return the cross-entropy, summed over labelled samples.
+
+        Args:
+            labels: All training labels. Class weights come from their counts, and average 1 over them.
+            classes: The number of phases.
+            device: Where the loss is computed.
+        """
         weight = None
         if self.class_weights == "median_frequency":
             counts = np.bincount(labels[labels != UNLABELLED], minlength=classes)
-            inverse = np.where(counts > 0, 1 / np.maximum(counts, 1), 0)
-            weight = torch.tensor(inverse * counts.sum() / (counts > 0).sum(), dtype=torch.float32, device=device)
+            present = counts > 0
+            inverse = np.where(present, 1 / np.maximum(counts, 1), 0)
+            weight = torch.tensor(inverse * counts.sum() / present.sum(), dtype=torch.float32, device=device)
         return nn.CrossEntropyLoss(
             weight, ignore_index=UNLABELLED, reduction="sum", label_smoothing=self.label_smoothing
         )
 
 
 class Epoch(Settings):
+    """One point of a learning curve."""
+
     number: int  # from 1
     loss: float
     score: float | None  # what epochs are compared by; None without validation videos
@@ -75,23 +84,28 @@ OnEpoch = Callable[[Epoch], None]
 
 @dataclass(frozen=True)
 class Trained:
-    weights: dict[str, Tensor]  # of the best epoch
+    """What a training leaves."""
+
+    weights: dict[str, Tensor]  # of the epoch that was kept
     curve: list[Epoch]
 
 
 def best_epoch(curve: list[Epoch]) -> Epoch:
-    """The earliest with the top score, or the last where nothing was scored."""
-    return curve[-1] if curve[-1].score is None else max(curve, key=lambda epoch: epoch.score or 0.0)
+    """Return the earliest epoch of `curve` with the top score, or the last where nothing was scored."""
+    if curve[-1].score is None:
+        return curve[-1]
+    return max(curve, key=lambda epoch: epoch.score or 0.0)
 
 
 def require_finite(loss: float, epoch: int) -> float:
+    """Return `loss`, or raise a FloatingPointError that names the `epoch` if it is NaN or infinite."""
     if not math.isfinite(loss):
         raise FloatingPointError(f"the training loss became {loss} in epoch {epoch}; try a lower learning rate")
     return loss
 
 
 def snapshot(model: nn.Module) -> dict[str, Tensor]:
-    """A copy of the weights in the form that safetensors stores."""
+    """Return a copy of the weights of `model`, in the form that safetensors stores."""
     return {
         name: value.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, value in model.state_dict().items()
@@ -99,4 +113,5 @@ def snapshot(model: nn.Module) -> dict[str, Tensor]:
 
 
 def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return those `tensors` whose names start with `prefix`, named without it."""
     return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}

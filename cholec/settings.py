@@ -16,6 +16,8 @@ Migration = Callable[[Document], Document]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 DropRate = Annotated[float, Field(ge=0, le=0.95)]
 
+_REMOVED_KEYS = {"loss_stride": "Delete that line: the loss is now taken on every sample."}
+
 
 def refuse_unknown(keys: Iterable[object], valid: Iterable[str], where: str = "") -> None:
     """Raise an InputError for the first key that is not valid, offering the nearest that is.
@@ -28,8 +30,11 @@ def refuse_unknown(keys: Iterable[object], valid: Iterable[str], where: str = ""
     names = list(valid)
     prefix = f"{where}: " if where else ""
     for key in keys:
-        if key not in names:
-            raise InputError(f"{prefix}unknown key '{key}'. {suggestion(key, names)}")
+        if key in names:
+            continue
+        if key in _REMOVED_KEYS:
+            raise InputError(f"{prefix}'{key}' is no longer a setting. {_REMOVED_KEYS[key]}")
+        raise InputError(f"{prefix}unknown key '{key}'. {suggestion(key, names)}")
 
 
 class Frozen(BaseModel):
@@ -63,9 +68,11 @@ class Settings(Frozen):
     def parse(cls, data: object, where: str) -> Self:
         """Validate `data`, which a user wrote under the key `where`. The first fault becomes an InputError."""
         try:
-            return cls.model_validate(data)
+            parsed = cls.model_validate(data)
         except ValidationError as error:
             raise InputError(_first_fault(error, where)) from None
+        _refuse_booleans_as_numbers(data, parsed, where)
+        return parsed
 
     @classmethod
     def parse_stored(cls, data: Document, where: object) -> Self:
@@ -92,6 +99,19 @@ def _first_fault(error: ValidationError, where: str) -> str:
         valid = re.findall(r"'([^']*)'", fault["ctx"]["expected"])
         return f"{key}: unknown value '{fault['input']}'. {suggestion(fault['input'], valid)}"
     return f"{key}: {fault['msg']} (got {fault['input']!r:.80})."
+
+
+def _refuse_booleans_as_numbers(written: object, parsed: object, where: str) -> None:
+    """Pydantic reads `true` as 1, so that `frozen_stages: true` would freeze the stem alone."""
+    if isinstance(written, dict) and isinstance(parsed, BaseModel):
+        for key, value in written.items():
+            _refuse_booleans_as_numbers(value, getattr(parsed, key, None), f"{where}.{key}")
+    elif isinstance(parsed, list | tuple):
+        items = written if isinstance(written, list | tuple) else [written]
+        for item, parsed_item in zip(items, parsed, strict=False):
+            _refuse_booleans_as_numbers(item, parsed_item, where)
+    elif isinstance(written, bool) and type(parsed) in (int, float):
+        raise InputError(f"{where}: expected a number (got {json.dumps(written)}).")
 
 
 def digest(*parts: object) -> str:

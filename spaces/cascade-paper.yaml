@@ -31,8 +31,6 @@ phase_model:
       sequence_length: 30
       positions: false
       output_layer: false
-      loss_stride: 1
-      tecno: {loss_stride: 1}
       transition: {context: clip}
 cascade:
   buffer_size: {sweep: [1, 10, 30, 100, 200]}

@@ -12,7 +12,6 @@ from torch.nn.utils import fuse_conv_bn_eval
 from cholec.backbones.images import in_batches, loaded, plain_image, stacked, worked_ahead
 from cholec.backbones.network import Encoder
 from cholec.backbones.settings import View
-from cholec.backbones.small_maps import Convolution
 from cholec.device import Precision, autocast
 
 VERSION = 2  # raise it when the same frames and weights would give other features
@@ -27,7 +26,7 @@ def _fold_batch_norms(trunk: nn.Module) -> None:
     if isinstance(trunk, ResNet):
         for parent in list(trunk.modules()):
             for (first, convolution), (second, norm) in pairwise(list(parent.named_children())):
-                if type(convolution) is Convolution and type(norm) is nn.BatchNorm2d:
+                if type(convolution) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
                     setattr(parent, first, fuse_conv_bn_eval(convolution, norm))
                     setattr(parent, second, nn.Identity())
 

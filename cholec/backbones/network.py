@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from cholec.backbones.settings import Backbone, View
-from cholec.backbones.small_maps import adopt_convolutions
 from cholec.errors import InputError, suggestion
 
 _CHOLEC80_STATISTICS = ((0.4176, 0.2610, 0.2589), (0.2194, 0.1983, 0.1934))
@@ -49,7 +48,6 @@ class Encoder(nn.Module):
             num_classes=0,
             **size,
         )
-        adopt_convolutions(trunk)
         self.trunk = trunk
         self.width: int = getattr(trunk, "head_hidden_size", trunk.num_features)
         mean, std = _CHOLEC80_STATISTICS if view.normalization == "cholec80" else (config.mean, config.std)

@@ -1,8 +1,8 @@
 """What every architecture provides."""
 
+import math
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat
@@ -12,12 +12,11 @@ from cholec.learning import Epoch, Optimization, best_epoch
 from cholec.settings import DropRate, Settings
 
 State = dict[Any, Any]  # what a stream remembers, filed by the module that needs it; it must not grow without bound
-LossStride = Annotated[
-    Literal["auto", 1, 2, 4, 8, 16, 32], Field(description="A step's loss is on one sample in so many.")
-]
 
 
 class Training(Optimization):
+    """How a phase network is trained."""
+
     smoothing_loss: NonNegativeFloat = Field(0, description="Weight of the change between neighbouring samples.")
     feature_dropout: DropRate = 0
     feature_noise: NonNegativeFloat = Field(0, description="In standard deviations of the video's features.")
@@ -26,57 +25,47 @@ class Training(Optimization):
     keep_epoch: Literal["best", "last"] = "best"
 
     def kept(self, curve: list[Epoch]) -> Epoch:
+        """Return the epoch of the learning `curve` whose weights are kept."""
         return best_epoch(curve) if self.keep_epoch == "best" else curve[-1]
 
 
 class PhaseModel(nn.Module):
-    loss_stride: LossStride = 1  # other than 1 where `logits_at` is faster with such a step
+    """A causal network: its answer for a sample depends on that sample and earlier ones alone."""
 
     @abstractmethod
     def forward(self, features: Tensor, state: State | None = None) -> Tensor:
-        """(T, D) features to (stages, T, K) logits. Every stage is trained, and the last is the answer.
+        """Turn (T, D) `features` into (stages, T, K) logits. Every stage is trained, and the last is the answer.
 
         Without `state`, the features are a whole video. With it, they continue those of earlier calls, and the
         model updates it in place; a stream starts from `{}`.
         """
-
-    def logits_at(self, features: Tensor, first: int, step: int) -> Tensor:
-        """A whole video's logits at `[first::step]`, for a power of two. A model may spare itself the other work."""
-        return self(features)[:, first::step]
-
-    def with_earlier(self, features: Tensor, first: int, step: int) -> tuple[Tensor, Tensor]:
-        """`logits_at`, and without gradient the logits just before each of those. The video's first has none."""
-        return and_earlier(self.logits_at, features, first, step)
-
-
-def and_earlier(
-    logits_at: Callable[[Tensor, int, int], Tensor], rows: Tensor, first: int, step: int
-) -> tuple[Tensor, Tensor]:
-    if step == 1:
-        logits = logits_at(rows, max(0, first - 1), 1)
-        return logits[:, min(1, first) :], logits[:, :-1].detach()
-    with torch.no_grad():
-        earlier = logits_at(rows[:-1], (first or step) - 1, step)
-    return logits_at(rows, first, step), earlier
 
 
 class Architecture(Settings):
     """An architecture's settings, as fields, and how to build it."""
 
     @abstractmethod
-    def build(self, inputs: int, classes: int) -> PhaseModel: ...
+    def build(self, inputs: int, classes: int) -> PhaseModel:
+        """Return an untrained model that reads `inputs` features for each sample and tells `classes` phases apart."""
 
     def history_start(self, sample: int) -> int:
-        """Where a video may be cut without changing the outputs from `sample` on."""
+        """Return the index at which a video may be cut without changing the outputs from `sample` on."""
         return 0
 
     def frozen_base(self) -> "tuple[Architecture, Training] | None":
-        """A network that is trained first, and whose weights go into the model's `base`."""
+        """Return the network, if there is one, that is trained first and whose weights go into the model's `base`."""
         return None
 
 
 def with_history(rows: Tensor, length: int, state: State | None, owner: object) -> Tensor:
-    """`rows`, after up to `length` rows that `owner` saw before them in this stream."""
+    """Return `rows` preceded by those that came before them in a stream, and remember the latest for the next call.
+
+    Args:
+        rows: The new rows, with time as their first dimension.
+        length: The most earlier rows that are wanted. Fewer are returned near the start of a stream.
+        state: The stream's state. Without one, `rows` are a whole video and are returned as they are.
+        owner: The key under which the rows are kept in `state`, usually the calling module.
+    """
     if state is None or not length:
         return rows
     if owner in state:
@@ -85,8 +74,23 @@ def with_history(rows: Tensor, length: int, state: State | None, owner: object) 
     return rows
 
 
-def dropout_mask(shape: tuple[int, ...], rate: float, device: torch.device) -> Tensor:
-    """0, or 1 / (1 - rate). Drawing eight values from each random word is several times faster than `bernoulli_`."""
-    count, cut = torch.Size(shape).numel(), round(rate * 256)
-    words = torch.empty(-(-count // 8), dtype=torch.int64, device=device).random_(-(2**63), None)
-    return words.view(torch.uint8)[:count].view(shape).float().sub_(cut - 1).clamp_(0, 1).mul_(256 / (256 - cut))
+def with_padded_history(rows: Tensor, length: int, state: State | None, owner: object) -> Tensor:
+    """Like `with_history` for (T, C) rows, but return exactly `length` earlier ones: zeros before the video's start."""
+    known = with_history(rows, length, state, owner)
+    missing = length + len(rows) - len(known)
+    return nn.functional.pad(known, (0, 0, missing, 0)) if missing else known
+
+
+def dropout(values: Tensor, rate: float) -> Tensor:
+    """Zero a random share `rate` of `values`, to the nearest 1/256, and scale the rest to keep the mean.
+
+    Each random 64-bit word gives eight draws, which on a CPU is several times faster than torch's own dropout.
+    """
+    if not rate:
+        return values
+    count = values.numel()
+    words = torch.empty(math.ceil(count / 8), dtype=torch.int64, device=values.device).random_(-(2**63), None)
+    draws = words.view(torch.uint8)[:count].view(values.shape)  # from 0 to 255
+    lowest_kept = round(rate * 256)
+    kept = draws.float().sub_(lowest_kept - 1).clamp_(0, 1)
+    return values * kept.mul_(256 / (256 - lowest_kept))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cholec.settings import DropRate
-from cholec.temporal.base import Architecture, PhaseModel, State, dropout_mask
+from cholec.temporal.base import Architecture, PhaseModel, State, dropout
 
 _SLOWEST_GATE = -6.0  # channels start with memories of 2 to 400 steps
 
@@ -23,8 +23,9 @@ class MinGRU(Architecture):
 
 
 def _scan(keep: Tensor, add: Tensor) -> Tensor:
-    """h[t] = keep[t] h[t-1] + add[t], from h = 0, in log2(T) rounds."""
-    keep, hidden, reach = keep.clone(), add.clone(), 1
+    """Return h[t] = keep[t] h[t-1] + add[t], from h = 0, in log2(T) rounds that each reach twice as far back."""
+    keep, hidden = keep.clone(), add.clone()
+    reach = 1
     while reach < len(hidden):
         later = keep[reach:]
         hidden[reach:].add_(later * hidden[:-reach])
@@ -34,7 +35,7 @@ def _scan(keep: Tensor, add: Tensor) -> Tensor:
 
 
 class _Recurrence(torch.autograd.Function):
-    """Its gradient is the same scan, run backwards."""
+    """`_scan` with a gradient, which is the same scan run backwards. Autograd cannot follow its updates in place."""
 
     @staticmethod
     def forward(ctx: Any, keep: Tensor, add: Tensor) -> Tensor:
@@ -46,14 +47,16 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         keep, hidden = ctx.saved_tensors
         d_add = _scan(keep.roll(-1, 0).flip(0), grad.flip(0)).flip(0)
-        return d_add * functional.pad(hidden[:-1], (0, 0, 1, 0)), d_add
+        previous = functional.pad(hidden[:-1], (0, 0, 1, 0))
+        return d_add * previous, d_add
 
 
 class _Block(nn.Module):
-    def __init__(self, channels: int, dropout: float) -> None:
+    def __init__(self, channels: int, dropout_rate: float) -> None:
         super().__init__()
-        self.dropout = dropout
-        self.gates, self.mix = nn.Linear(channels, 2 * channels), nn.Linear(2 * channels, channels)
+        self.dropout_rate = dropout_rate
+        self.gates = nn.Linear(channels, 2 * channels)
+        self.mix = nn.Linear(2 * channels, channels)
         self.leave = nn.Linear(channels, channels)
         self.gates.bias.data[:channels] = torch.linspace(0, _SLOWEST_GATE, channels)
 
@@ -66,14 +69,19 @@ class _Block(nn.Module):
         hidden = _Recurrence.apply(keep, add)
         if state is not None:
             state[self] = hidden[-1]
-        change = self.leave(self.mix(torch.cat([4 * hidden - 2, normed], dim=1)).relu())
-        return rows + (change * dropout_mask(rows.shape, self.dropout, rows.device) if self.training else change)
+        centred = 4 * hidden - 2  # from -2 to 2, on the scale of the normed rows
+        mixed = self.mix(torch.cat([centred, normed], dim=1)).relu()
+        change = self.leave(mixed)
+        if self.training:
+            change = dropout(change, self.dropout_rate)
+        return rows + change
 
 
 class _Model(PhaseModel):
     def __init__(self, settings: MinGRU, inputs: int, classes: int) -> None:
         super().__init__()
-        self.enter, self.leave = nn.Linear(inputs, settings.channels), nn.Linear(settings.channels, classes)
+        self.enter = nn.Linear(inputs, settings.channels)
+        self.leave = nn.Linear(settings.channels, classes)
         self.blocks = nn.ModuleList(_Block(settings.channels, settings.dropout) for _ in range(settings.layers))
 
     def forward(self, features: Tensor, state: State | None = None) -> Tensor:

@@ -16,17 +16,24 @@ _ELAPSED_SCALE = 600
 
 
 class Reading(Settings):
+    """What a network is given in place of the bare features. A step is one row of its input."""
+
     stride: int = Field(1, ge=1, le=64, description="The network steps this many samples at a time.")
     memory: Literal["none", "totals", "peaks", "both"] = Field(
         "none", description="Adds the elapsed time, and each feature's running total or maximum."
     )
 
     def width(self, inputs: int) -> int:
-        kept = {"none": 0, "totals": 1, "peaks": 1, "both": 2}[self.memory]
-        return inputs * (1 + (self.stride > 1) + kept) + (kept > 0)
+        """Return the width of a step, for features that are `inputs` wide."""
+        step = inputs if self.stride == 1 else 2 * inputs
+        memory = {"none": 0, "totals": inputs + 1, "peaks": inputs + 1, "both": 2 * inputs + 1}
+        return step + memory[self.memory]
 
     def steps(self, features: Tensor, picks: Tensor | slice) -> Tensor:
-        """The picked samples, each followed by the mean of the stride that it ends, so that none goes unseen."""
+        """Return the rows `picks` of (T, D) `features`.
+
+        With a stride, each is joined by the mean of the stride that it ends, so that no sample goes unseen.
+        """
         if self.stride == 1:
             return features[picks].float()
         features = features.float()
@@ -36,43 +43,62 @@ class Reading(Settings):
         return torch.cat([features[picks], means], dim=1)
 
     def with_memory(self, steps: Tensor, state: State | None = None) -> Tensor:
+        """Return `steps` joined by the memory of all steps so far, which in a stream continues from `state`."""
         if self.memory == "none":
             return steps
-        state = {} if state is None else state
-        means, parts = steps if self.stride == 1 else steps.chunk(2, dim=1)[1], [steps]
-        if self.memory != "peaks":
+        if state is None:
+            state = {}
+        means = steps if self.stride == 1 else steps.chunk(2, dim=1)[1]
+        parts = [steps]
+        if self.memory in ("totals", "both"):
             totals = means.cumsum(dim=0) + state.get("totals", 0)
-            parts.append(totals.mul(self.stride / _TOTAL_SCALE).asinh_().div_(2))
             state["totals"] = totals[-1]
-        if self.memory != "totals":
-            parts.append(peaks := torch.maximum(means.cummax(dim=0).values, state.get("peaks", means[0])))
+            parts.append(totals.mul(self.stride / _TOTAL_SCALE).asinh_().div_(2))
+        if self.memory in ("peaks", "both"):
+            peaks = torch.maximum(means.cummax(dim=0).values, state.get("peaks", means[0]))
             state["peaks"] = peaks[-1]
-        elapsed = torch.arange(1, len(steps) + 1, device=steps.device) + state.get("steps", 0)
-        state["steps"] = state.get("steps", 0) + len(steps)
-        return torch.cat([*parts, (elapsed[:, None] * (self.stride / _ELAPSED_SCALE)).log1p_()], dim=1)
+            parts.append(peaks)
+        earlier_steps = state.get("steps", 0)
+        state["steps"] = earlier_steps + len(steps)
+        elapsed = torch.arange(1, len(steps) + 1, device=steps.device) + earlier_steps
+        parts.append((elapsed[:, None] * (self.stride / _ELAPSED_SCALE)).log1p_())
+        return torch.cat(parts, dim=1)
 
 
 class Reader(PhaseModel):
-    """Answers for every sample without delay: the video is dealt into `stride` lanes, and the model reads each."""
+    """A trained model behind its `Reading`, which answers for every sample without delay.
+
+    With a stride of n, the video is n interleaved subsequences, one for each starting offset. The model reads each
+    of them as a video of its own.
+    """
 
     def __init__(self, reading: Reading, model: PhaseModel) -> None:
         super().__init__()
-        self.reading, self.model = reading, model
+        self.reading = reading
+        self.model = model
 
     def forward(self, features: Tensor, state: State | None = None) -> Tensor:
-        reading, stride = self.reading, self.reading.stride
+        stride = self.reading.stride
         if stride == 1:
-            own = None if state is None else state.setdefault(self, {})
-            return self.model(reading.with_memory(features, own), own)
-        past, seen, lanes = with_history(features, stride - 1, state, self), 0, []
+            return self._read(features, state, subsequence=0)
+        known = with_history(features, stride - 1, state, self)
+        first_new = len(known) - len(features)
+        earlier_samples = 0
         if state is not None:
-            seen = state.get((self, "seen"), 0)
-            state[self, "seen"] = seen + len(features)
+            earlier_samples = state.get((self, "samples"), 0)
+            state[self, "samples"] = earlier_samples + len(features)
+
+        answers = []
         for offset in range(min(stride, len(features))):
-            own = None if state is None else state.setdefault((self, (seen + offset) % stride), {})
-            steps = reading.steps(past, slice(len(past) - len(features) + offset, None, stride))
-            lanes.append(self.model(reading.with_memory(steps, own), own))
-        logits = lanes[0].new_empty(len(lanes[0]), len(features), lanes[0].shape[2])
-        for offset, lane in enumerate(lanes):
-            logits[:, offset::stride] = lane
+            steps = self.reading.steps(known, slice(first_new + offset, None, stride))
+            answers.append(self._read(steps, state, subsequence=(earlier_samples + offset) % stride))
+        stages, _, classes = answers[0].shape
+        logits = answers[0].new_empty(stages, len(features), classes)
+        for offset, answer in enumerate(answers):
+            logits[:, offset::stride] = answer
         return logits
+
+    def _read(self, steps: Tensor, state: State | None, subsequence: int) -> Tensor:
+        if state is not None:
+            state = state.setdefault((self, subsequence), {})
+        return self.model(self.reading.with_memory(steps, state), state)

@@ -1,18 +1,16 @@
 """RNN, GRU and LSTM over features. They differ only in their cell."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from cholec.settings import DropRate
-from cholec.temporal.base import Architecture, PhaseModel, State, dropout_mask
-from cholec.temporal.compiled_cells import CompiledLayer
+from cholec.temporal.base import Architecture, PhaseModel, State, dropout
 
-_MOST_COMPILED = 2**18  # recurrent weights of a layer. More leave a core's cache, and batches of windows are faster
 _CUDNN_STEPS = 32_768  # it refuses a sequence of 65,536
+_Hidden = Tensor | tuple[Tensor, Tensor]  # an LSTM's has two parts
 
 
 class _Recurrent(Architecture):
@@ -50,78 +48,61 @@ class _Model(PhaseModel):
         self.enter: nn.Module = nn.Identity()
         self.leave = nn.Linear(settings.hidden, classes)
         input_weights = self.cell.get_parameter("weight_ih_l0")
-        if inputs > 2 * (gates := len(input_weights)):
-            # The same function. A cell would multiply wide features once for the windows' starting states, again
-            # for their outputs, and a third time for a gradient that nothing uses.
+        gates = len(input_weights)
+        if inputs > 2 * gates:
+            # The input weights move in front of the cell, which gives the same function. Inside it, wide features
+            # would be multiplied for the windows' starting states, again for their outputs, and a third time for a
+            # gradient that nothing uses.
             self.enter = nn.Linear(inputs, gates, bias=False)
             self.enter.weight = input_weights
             self.cell = settings.cell(gates, settings.hidden, settings.layers)
             nn.init.eye_(self.cell.get_parameter("weight_ih_l0").requires_grad_(False))
 
     def forward(self, features: Tensor, state: State | None = None) -> Tensor:
+        rows = self.enter(features)
         if state is None and (self.training or not self.settings.carry_state):
-            return self._logits(self._all_windows_at_once(self.enter(features), None))
-        return self._logits(self._in_order(self.enter(features), {} if state is None else state))
-
-    def logits_at(self, features: Tensor, first: int, step: int) -> Tensor:
-        start = first - first % self.settings.sequence_length
-        if features.is_cpu and self.cell.get_parameter("weight_hh_l0").numel() <= _MOST_COMPILED:
-            return self._logits(self._compiled(features, start)[first - start :: step])
-        if not (self.training and start and self.settings.carry_state):
-            return super().logits_at(features, first, step)
-        state: State = {}
-        with torch.no_grad():
-            self._in_order(self.enter(features[:start]), state)
-        outputs = self._all_windows_at_once(self.enter(features[start:]), state[self][1])
-        return self._logits(outputs[first - start :: step])
-
-    def _compiled(self, features: Tensor, start: int) -> Tensor:
-        """The outputs from `start`, which begins a window."""
-        settings, states = self.settings, np.zeros((self.settings.layers, 2, self.settings.hidden), np.float32)
-
-        def through(rows: Tensor) -> Tensor:
-            for layer, state in enumerate(states):
-                names = (f"{name}_l{layer}" for name in ("weight_ih", "bias_ih", "weight_hh", "bias_hh"))
-                weights, bias, *recurrent = map(self.cell.get_parameter, names)
-                if not layer and isinstance(self.enter, nn.Linear):
-                    weights = self.enter.get_parameter("weight")
-                inputs = nn.functional.linear(rows, weights, bias)
-                rows = CompiledLayer.apply(inputs, *recurrent, state, settings.sequence_length, settings.carry_state)
-            return rows
-
-        if start and settings.carry_state:
-            with torch.no_grad():
-                through(features[:start])
-        return through(features[start:])
-
-    def _logits(self, outputs: Tensor) -> Tensor:
-        if self.training and self.settings.dropout:
-            outputs = outputs * dropout_mask(outputs.shape, self.settings.dropout, outputs.device)
+            outputs = self._all_windows_at_once(rows)
+        else:
+            outputs = self._in_order(rows, {} if state is None else state)
+        if self.training:
+            outputs = dropout(outputs, self.settings.dropout)
         return self.leave(outputs)[None]
 
     def _in_order(self, rows: Tensor, state: State) -> Tensor:
-        position, hidden = state.get(self, (0, None))
-        length, outputs = self.settings.sequence_length, []
+        position, hidden = state.get(self, (0, None))  # the position is within the current window
+        window, carry_state = self.settings.sequence_length, self.settings.carry_state
+        outputs = []
         while len(rows):
-            count = _CUDNN_STEPS if self.settings.carry_state else length - position
-            output, hidden = self.cell(rows[:count], hidden if position or self.settings.carry_state else None)
+            if position == 0 and not carry_state:
+                hidden = None
+            count = _CUDNN_STEPS if carry_state else window - position
+            output, hidden = self.cell(rows[:count], hidden)
             outputs.append(output)
-            rows, position = rows[count:], (position + len(output)) % length
+            rows = rows[count:]
+            position = (position + len(output)) % window
         state[self] = position, hidden
         return torch.cat(outputs)
 
-    def _all_windows_at_once(self, rows: Tensor, hidden: Any) -> Tensor:
+    def _all_windows_at_once(self, rows: Tensor) -> Tensor:
         """Gradients stop at a window's start, so once the starting states are known the windows are one batch."""
-        count, length = len(rows), min(self.settings.sequence_length, len(rows))
-        windows = nn.functional.pad(rows, (0, 0, 0, -count % length)).view(-1, length, rows.shape[1])
-        starts = self._starting_states(windows, hidden) if self.settings.carry_state else None
-        return self.cell(windows.transpose(0, 1), starts)[0].transpose(0, 1).flatten(0, 1)[:count]
+        count, width = rows.shape
+        length = min(self.settings.sequence_length, count)
+        padded = nn.functional.pad(rows, (0, 0, 0, -count % length))
+        windows = padded.view(-1, length, width)
+        starts = self._starting_states(windows) if self.settings.carry_state else None
+        outputs, _ = self.cell(windows.transpose(0, 1), starts)  # (length, windows, hidden)
+        return outputs.transpose(0, 1).flatten(0, 1)[:count]
 
     @torch.no_grad()
-    def _starting_states(self, windows: Tensor, hidden: Any) -> Any:
-        """(layers, windows, hidden), or for an LSTM two of those."""
-        paired, nothing = isinstance(self.cell, nn.LSTM), windows.new_zeros(self.settings.layers, self.settings.hidden)
-        starts: list[Any] = [hidden if hidden is not None else (nothing, nothing) if paired else nothing]
+    def _starting_states(self, windows: Tensor) -> _Hidden:
+        """Return the hidden state before each window, as (layers, windows, hidden)."""
+        is_lstm = isinstance(self.cell, nn.LSTM)
+        zeros = windows.new_zeros(self.settings.layers, self.settings.hidden)
+        starts: list = [(zeros, zeros) if is_lstm else zeros]
         for window in windows[:-1]:
-            starts.append(self.cell(window, starts[-1])[1])
-        return tuple(torch.stack(part, 1) for part in zip(*starts, strict=True)) if paired else torch.stack(starts, 1)
+            _, hidden = self.cell(window, starts[-1])
+            starts.append(hidden)
+        if not is_lstm:
+            return torch.stack(starts, dim=1)
+        outputs, memories = zip(*starts, strict=True)
+        return torch.stack(outputs, dim=1), torch.stack(memories, dim=1)

@@ -21,7 +21,10 @@ ARCHITECTURES: dict[str, type[Architecture]] = {
 
 
 def architecture_named(name: object, where: str = "architecture") -> type[Architecture]:
-    """A name from the list, or `module:Class` for an architecture in a user's own package."""
+    """Return the class for `name`, which is in the list or is `module:Class` in a user's own package.
+
+    `where` is the key that messages start with.
+    """
     if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name):
         try:
             found = pkgutil.resolve_name(name)
@@ -36,5 +39,9 @@ def architecture_named(name: object, where: str = "architecture") -> type[Archit
 
 
 def name_of(architecture: Architecture) -> str:
+    """Return the name by which `architecture_named` finds the class of `architecture`."""
     kind = type(architecture)
-    return next((name for name, each in ARCHITECTURES.items() if each is kind), f"{kind.__module__}:{kind.__name__}")
+    for name, built_in in ARCHITECTURES.items():
+        if built_in is kind:
+            return name
+    return f"{kind.__module__}:{kind.__name__}"

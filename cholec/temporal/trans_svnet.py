@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cholec.temporal.base import Architecture, LossStride, PhaseModel, State, Training, with_history
+from cholec.temporal.base import Architecture, PhaseModel, State, Training, with_padded_history
 from cholec.temporal.tecno import TeCNO
 
 _TWO_CLASS_WIDTH = 8  # a layer norm over two values passes almost no gradient
@@ -21,7 +21,6 @@ class TransSVNet(Architecture):
     width: int | None = Field(None, ge=3, le=256, description="Published: the number of phases.")
     positions: bool = Field(False, description="Published: the window is order-blind.")
     output_layer: bool = Field(False, description="Published: a norm comes last, and caps the confidence.")
-    loss_stride: LossStride = "auto"
     tecno: TeCNO = TeCNO()
     tecno_training: Training = Training()
 
@@ -40,8 +39,11 @@ class _Block(nn.Module):
 
     def __init__(self, settings: TransSVNet, width: int) -> None:
         super().__init__()
-        self.heads, inner = settings.heads, settings.heads * settings.head_size
-        self.query, self.key, self.value = (nn.Linear(width, inner, bias=False) for _ in range(3))
+        self.heads, self.head_size = settings.heads, settings.head_size
+        inner = settings.heads * settings.head_size
+        self.query = nn.Linear(width, inner, bias=False)
+        self.key = nn.Linear(width, inner, bias=False)
+        self.value = nn.Linear(width, inner, bias=False)
         self.out = nn.Linear(inner, width, bias=False)
         self.feed_forward = nn.Sequential(
             nn.Linear(width, settings.feed_forward, bias=False),
@@ -49,33 +51,41 @@ class _Block(nn.Module):
             nn.Linear(settings.feed_forward, width, bias=False),
         )
 
-    def forward(self, queries: Tensor, tokens: Tensor) -> Tensor:  # (T, Q, W), (T, L, W)
-        count, _, width = queries.shape
-        query, key, value, out = (
-            weight.reshape(self.heads, -1, width)
-            for weight in (self.query.weight, self.key.weight, self.value.weight, self.out.weight.T)
-        )
-        # Tokens are narrower than a head. Folding each head's Q K^T and V O into W x W matrices gives the same
-        # function, in which all heads attend to the tokens themselves.
-        asked = queries @ torch.einsum("hdi,hdj->ihj", query, key).reshape(width, -1)
-        spare = (0, -width % 8)  # zeros change nothing, and let a GPU use the kernel that stores no score matrix
-        asked, seen = functional.pad(asked.view(count, 1, -1, width), spare), functional.pad(tokens[:, None], spare)
-        found = functional.scaled_dot_product_attention(asked, seen, seen, scale=query.shape[1] ** -0.5)[..., :width]
-        mixed = found.reshape(count, -1, self.heads * width) @ torch.einsum("hdi,hdj->hij", value, out).flatten(0, 1)
-        rows = functional.layer_norm(queries + mixed, (width,))
+    def forward(self, queries: Tensor, tokens: Tensor) -> Tensor:  # (T, Q, W) and (T, L, W) to (T, Q, W)
+        width = queries.shape[2]
+        rows = functional.layer_norm(queries + self._attend(queries, tokens), (width,))
         return functional.layer_norm(rows + self.feed_forward(rows), (width,))
+
+    def _attend(self, queries: Tensor, tokens: Tensor) -> Tensor:
+        """Multi-head attention, with each head's Q K^T and V O multiplied out into W x W matrices.
+
+        Tokens are narrower than a head, so this is the same function for less work: all heads attend to the tokens
+        themselves.
+        """
+        count, _, width = queries.shape
+        by_head = (self.heads, self.head_size, width)
+        query_key = torch.einsum("hdi,hdj->ihj", self.query.weight.view(by_head), self.key.weight.view(by_head))
+        value_out = torch.einsum("hdi,hdj->hij", self.value.weight.view(by_head), self.out.weight.T.reshape(by_head))
+        head_queries = (queries @ query_key.reshape(width, -1)).view(count, 1, -1, width)  # (T, 1, Q x heads, W)
+
+        padding = (0, -width % 8)  # zeros change nothing, and let a GPU use the kernel that stores no score matrix
+        head_queries = functional.pad(head_queries, padding)
+        tokens = functional.pad(tokens[:, None], padding)
+        attended = functional.scaled_dot_product_attention(head_queries, tokens, tokens, scale=self.head_size**-0.5)
+        return attended[..., :width].reshape(count, -1, self.heads * width) @ value_out.flatten(0, 1)
 
 
 class _Head(PhaseModel):
     def __init__(self, settings: TransSVNet, inputs: int, classes: int) -> None:
         super().__init__()
-        self.length, self.loss_stride = settings.sequence_length, settings.loss_stride
+        self.length = settings.sequence_length
         width = settings.width or (classes if classes > 2 else _TWO_CLASS_WIDTH)
         self.base = settings.tecno.build(inputs, classes).requires_grad_(False).eval()
         self.embed = nn.Identity() if width == classes else nn.Linear(classes, width, bias=False)
         self.positions = nn.Parameter(0.1 * torch.randn(self.length, width)) if settings.positions else None
         self.ask = nn.Linear(inputs, width, bias=False)
-        self.encoder, self.decoder = _Block(settings, width), _Block(settings, width)
+        self.encoder = _Block(settings, width)
+        self.decoder = _Block(settings, width)
         self.leave = nn.Linear(width, classes) if settings.output_layer or width != classes else nn.Identity()
 
     def train(self, mode: bool = True) -> Self:
@@ -84,17 +94,11 @@ class _Head(PhaseModel):
         return self
 
     def forward(self, features: Tensor, state: State | None = None) -> Tensor:
-        return self._answer(features, with_history(self.base(features, state)[-1], self.length - 1, state, self))
-
-    def logits_at(self, features: Tensor, first: int, step: int) -> Tensor:
-        logits = self.base.logits_at(features, max(0, first - self.length + 1), 1)[-1]
-        return self._answer(features[first:], logits, step)
-
-    def _answer(self, features: Tensor, logits: Tensor, step: int = 1) -> Tensor:
-        """`logits` are the base's for these features, after up to a window's worth before them."""
-        padded = functional.pad(logits, (0, 0, len(features) + self.length - 1 - len(logits), 0))
-        windows = self.embed(padded).unfold(0, self.length, step).transpose(1, 2).contiguous()  # (T, L, W)
+        base_logits = self.base(features, state)[-1]
+        tokens = self.embed(with_padded_history(base_logits, self.length - 1, state, self))
+        windows = tokens.unfold(0, self.length, 1).transpose(1, 2).contiguous()  # (T, L, W)
         if self.positions is not None:
             windows = windows + self.positions
-        answer = self.decoder(self.ask(features[::step]).tanh()[:, None], self.encoder(windows, windows))
-        return self.leave(answer[:, 0])[None]
+        queries = self.ask(features).tanh()[:, None]  # (T, 1, W)
+        answers = self.decoder(queries, self.encoder(windows, windows))
+        return self.leave(answers[:, 0])[None]

@@ -12,7 +12,6 @@ from cholec.backbones.features import Extractor
 from cholec.backbones.images import augmented_image, plain_image
 from cholec.backbones.network import Encoder, Learner
 from cholec.backbones.settings import Backbone
-from cholec.backbones.small_maps import Convolution
 from cholec.backbones.training import Trainer, train
 from cholec.backbones.weights import locate_weights
 from cholec.data.splits import Split
@@ -147,30 +146,6 @@ def test_features_from_a_local_checkpoint_equal_timms_own(dataset, tmp_path, mod
             original.forward_features(images.float().permute(0, 3, 1, 2)), pre_logits=True
         )
     np.testing.assert_allclose(np.concatenate(list(extractor.batches(jpegs))), expected, rtol=5e-3, atol=5e-3)
-
-
-@pytest.mark.parametrize("size", [(1, 1), (2, 2), (3, 4), (5, 5)])
-@pytest.mark.parametrize(
-    "layout",
-    [
-        {"kernel_size": 1},
-        {"kernel_size": 1, "stride": 2},
-        {"kernel_size": 3, "padding": 1, "groups": 2},
-        {"kernel_size": 5, "padding": 2, "groups": 6, "bias": False},
-        {"kernel_size": (3, 5), "padding": (1, 2), "groups": 6, "stride": 2},
-        {"kernel_size": 3, "padding": "same", "groups": 6, "dilation": 2},
-        {"kernel_size": 3, "padding": 1, "groups": 6, "padding_mode": "replicate"},
-    ],
-    ids=str,
-)
-def test_convolutions_on_small_maps_and_their_gradients_equal_torchs(size, layout):
-    layer, maps = Convolution(6, 6, **layout), torch.randn(3, 6, *size, requires_grad=True)
-    with torch.inference_mode():  # what this remembers must serve training too
-        layer(maps)
-    outputs = layer(maps).relu_(), torch.nn.Conv2d.forward(layer, maps).relu_()
-    torch.testing.assert_close(*outputs)
-    gradients = (torch.autograd.grad(output.square().sum(), [maps, *layer.parameters()]) for output in outputs)
-    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-5)
 
 
 def test_missing_weights_stop_with_the_remedy(tmp_path):
