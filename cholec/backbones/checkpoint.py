@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -14,14 +15,17 @@ from cholec.learning import Epoch, snapshot, under
 
 
 @dataclass
-class Progress:
+class TrainingState:
+    """All that a training needs to go on after its last finished epoch."""
+
     model: nn.Module
     optimizer: torch.optim.Optimizer
     scaler: torch.amp.GradScaler
     curve: list[Epoch] = field(default_factory=list)
-    best: dict[str, Tensor] = field(default_factory=dict)
+    best: dict[str, Tensor] = field(default_factory=dict)  # the weights of the best epoch so far
 
     def save(self, path: Path) -> None:
+        """Write the checkpoint `path`, replacing the last one only once it is whole."""
         tensors = {f"model.{name}": tensor for name, tensor in snapshot(self.model).items()}
         tensors |= {f"best.{name}": tensor for name, tensor in self.best.items()}
         for index, slots in self.optimizer.state_dict()["state"].items():
@@ -31,7 +35,7 @@ class Progress:
             draft.write_bytes(save(tensors, {"notes": json.dumps(notes)}))
 
     def restore(self, path: Path) -> None:
-        """Without a readable checkpoint, training starts from the beginning."""
+        """Take over the state saved at `path`. Without a readable file there, training starts from the beginning."""
         try:
             tensors = load_file(path)
             with safe_open(path, "pt") as file:
@@ -39,7 +43,7 @@ class Progress:
         except (FileNotFoundError, SafetensorError):
             return
         self.model.load_state_dict(under("model.", tensors))
-        parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+        parameters = chain.from_iterable(group["params"] for group in self.optimizer.param_groups)
         for index, parameter in enumerate(parameters):
             for slot, value in under(f"optimizer.{index}.", tensors).items():
                 # Fused optimisers need their moments in the parameter's own memory layout.

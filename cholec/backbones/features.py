@@ -1,5 +1,6 @@
 """Prepared frames to features, the same way for training and for prediction."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
@@ -23,15 +24,26 @@ def _fold_batch_norms(trunk: nn.Module) -> None:
     """In timm's ResNets each batch norm is declared straight after the convolution that feeds it."""
     from timm.models import ResNet
 
-    if isinstance(trunk, ResNet):
-        for parent in list(trunk.modules()):
-            for (first, convolution), (second, norm) in pairwise(list(parent.named_children())):
-                if type(convolution) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
-                    setattr(parent, first, fuse_conv_bn_eval(convolution, norm))
-                    setattr(parent, second, nn.Identity())
+    if not isinstance(trunk, ResNet):
+        return
+    for parent in list(trunk.modules()):
+        children = list(parent.named_children())
+        for (convolution_name, convolution), (norm_name, norm) in pairwise(children):
+            if type(convolution) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                setattr(parent, convolution_name, fuse_conv_bn_eval(convolution, norm))
+                setattr(parent, norm_name, nn.Identity())
 
 
 class Extractor:
+    """An encoder made ready for inference.
+
+    Args:
+        view: The model and how it sees a frame.
+        weights: The state of an `Encoder` of that view.
+        device: Where it runs.
+        precision: The number format that it computes in.
+    """
+
     def __init__(
         self, view: View, weights: dict[str, torch.Tensor], device: torch.device, precision: Precision
     ) -> None:
@@ -39,8 +51,10 @@ class Extractor:
         encoder.load_state_dict(weights)
         _fold_batch_norms(encoder.trunk)
         self._encoder = encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._image, self._device, self._precision = partial(plain_image, view=view), device, precision
-        self._cpu_batch = min(_BATCH, -(-_CPU_BATCH_PIXELS // view.image_size**2))
+        self._image = partial(plain_image, view=view)
+        self._device = device
+        self._precision = precision
+        self._cpu_batch = min(_BATCH, math.ceil(_CPU_BATCH_PIXELS / view.image_size**2))
 
     def _encode(self, images: torch.Tensor) -> np.ndarray:
         with torch.inference_mode(), autocast(self._device, self._precision):
@@ -50,11 +64,14 @@ class Extractor:
         return features
 
     def batch(self, jpegs: list[bytes]) -> np.ndarray:
-        """(B, width) float16, which is how features are stored."""
+        """Return the (B, width) features of the prepared frames `jpegs`, in float16, which is how they are stored."""
         return self._encode(stacked(map(self._image, jpegs)))
 
     def batches(self, jpegs: Iterable[bytes]) -> Iterator[np.ndarray]:
-        """On a CPU each core takes whole batches, so the features do not depend on the number of cores."""
+        """Yield the features of the prepared frames `jpegs` in order, a batch at a time.
+
+        On a CPU each core takes whole batches, so the features do not depend on the number of cores.
+        """
         if self._device.type == "cpu":
             return worked_ahead(self.batch, in_batches(jpegs, self._cpu_batch))
         return map(self._encode, loaded(in_batches(jpegs, _BATCH), self._image))

@@ -21,6 +21,8 @@ class View(Settings):
 
 
 class Backbone(Optimization):
+    """One backbone's settings, as a space's `backbone` section gives them."""
+
     model: str = Field("resnet50.tv_in1k", description="A timm model, `tool_signals` or `imported`.")
     weights: str = Field("pretrained", description="`pretrained`, `random`, or the path of a file.")
     task: Literal["frozen", "phase", "tools", "both"] = "frozen"
@@ -47,7 +49,12 @@ class Backbone(Optimization):
 
     @property
     def input(self) -> Input:
-        return "tool_signals" if self.model == "tool_signals" else "imported" if self.model == "imported" else "pixels"
+        """What a model on this backbone reads."""
+        if self.model == "tool_signals":
+            return "tool_signals"
+        if self.model == "imported":
+            return "imported"
+        return "pixels"
 
     @property
     def trains(self) -> bool:
@@ -71,7 +78,7 @@ class Backbone(Optimization):
         )
 
     def in_effect(self) -> dict[str, object]:
-        """The settings that make a difference to this backbone."""
+        """Return the settings that make a difference to this backbone."""
         if self.input != "pixels":
             return {"model": self.model}
         return self.model_dump(mode="json", include=None if self.trains else FROZEN_SETTINGS)

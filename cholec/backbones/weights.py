@@ -9,14 +9,18 @@ from cholec.errors import InputError
 
 
 def locate_weights(settings: Backbone) -> Path | None:
-    """The checkpoint that `settings` names, downloaded if need be; None for random weights or no network."""
+    """Return the checkpoint that `settings` name, downloaded if need be, or None for random weights or no network.
+
+    A user's own file may have any layout, so it must pass through `read_trunk_weights` before it is loaded.
+    """
     if settings.input != "pixels":
         return None
     config = pretrained_config(settings.model)
     if settings.weights == "random":
         return None
     if settings.weights != "pretrained":
-        if not (file := Path(settings.weights).expanduser()).is_file():
+        file = Path(settings.weights).expanduser()
+        if not file.is_file():
             raise InputError(f"backbone.weights: '{file}' is not 'pretrained', 'random' or a file.")
         return file
 

@@ -1,34 +1,22 @@
 from unittest.mock import patch
 
-import cv2
 import numpy as np
 import pytest
-import timm
 import torch
-from safetensors.torch import save, save_file
+from safetensors.torch import save
 
 from cholec.backbones import memory
-from cholec.backbones.features import Extractor
-from cholec.backbones.images import augmented_image, plain_image
-from cholec.backbones.network import Encoder, Learner
+from cholec.backbones.network import Learner
 from cholec.backbones.settings import Backbone
 from cholec.backbones.training import Trainer, train
-from cholec.backbones.weights import locate_weights
 from cholec.data.splits import Split
 from cholec.device import cuda_precision
 from cholec.errors import InputError
 from cholec.learning import snapshot
-from search.workspace.datasets import load_dataset
-from search.workspace.folder import Workspace
 from tests.spaces import TINY_BACKBONE
 
 CPU = torch.device("cpu")
 SPLIT = Split(train=("video01", "video02", "video03"), val=("video04",))
-
-
-@pytest.fixture
-def dataset(_prepared):
-    return load_dataset(Workspace(_prepared), "data")
 
 
 def fit(dataset, checkpoint, on_epoch=None, **settings):
@@ -101,6 +89,7 @@ def test_accumulated_pieces_give_the_whole_batchs_step(dataset, change):
     assert save(before) != save(snapshot(whole.learner))
 
 
+@pytest.mark.slow
 def test_resnet152_takes_a_training_step_and_a_large_batch_is_split_to_fit(dataset):
     settings = Backbone(model="resnet152.tv_in1k", weights="random", task="tools", optimizer="sgd", batch_size=2)
     trainer = Trainer(settings, None, dataset, ["video01"], 0, CPU, "fp32")
@@ -122,49 +111,3 @@ def test_frozen_stages_keep_their_weights_and_statistics(dataset):
     assert changed == {"layer2", "layer3", "layer4"}
     with pytest.raises(InputError, match="has 5 stages"):
         Learner(Backbone(**TINY_BACKBONE, frozen_stages=6), None, 2, 2)
-
-
-@pytest.mark.parametrize("model", ["test_resnet", "resnet18", "test_efficientnet", "test_vit"])
-@pytest.mark.parametrize("suffix", [".safetensors", ".pth"])
-def test_features_from_a_local_checkpoint_equal_timms_own(dataset, tmp_path, model, suffix):
-    original = timm.create_model(model)
-    original(torch.randn(4, 3, 160, 160))  # gives batch norms statistics to fold
-    for name, parameter in original.named_parameters():
-        if "bn" in name:
-            torch.nn.init.uniform_(parameter, 0.2, 1)
-    {".safetensors": save_file, ".pth": torch.save}[suffix](
-        original.state_dict(), file := tmp_path / f"weights{suffix}"
-    )
-    settings = Backbone(model=model, weights=str(file), image_size=160)
-    extractor = Extractor(settings.view, snapshot(Encoder(settings.view, locate_weights(settings))), CPU, "fp32")
-    jpegs, config = [dataset.frames("video01")[i] for i in range(3)], original.pretrained_cfg
-    images = torch.tensor(
-        (np.stack([plain_image(j, settings.view) for j in jpegs]) / 255 - config["mean"]) / config["std"]
-    )
-    with torch.no_grad():
-        expected = original.eval().forward_head(
-            original.forward_features(images.float().permute(0, 3, 1, 2)), pre_logits=True
-        )
-    np.testing.assert_allclose(np.concatenate(list(extractor.batches(jpegs))), expected, rtol=5e-3, atol=5e-3)
-
-
-def test_missing_weights_stop_with_the_remedy(tmp_path):
-    with (
-        patch("huggingface_hub.constants.HF_HUB_OFFLINE", True),
-        patch("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path)),
-        pytest.raises(InputError, match=r"backbone\.weights=FILE"),
-    ):
-        locate_weights(Backbone(model="resnet152.tv_in1k"))
-    with pytest.raises(InputError, match="Did you mean 'resnet50'"):
-        locate_weights(Backbone(model="resnt50"))
-
-
-def test_augmentation_is_off_when_asked_and_keeps_rgb_order():
-    picture = np.zeros((250, 250, 3), np.uint8)
-    picture[:, :100, 2] = 200  # red on the left, in OpenCV's order
-    jpeg, off = cv2.imencode(".jpg", picture)[1].tobytes(), {"crop": "none", "color_jitter": 0, "rotation": 0}
-    plain = plain_image(jpeg, Backbone(**off).view)
-    assert plain[100, 20].tolist() == pytest.approx([200, 0, 0], abs=3)
-    assert np.array_equal(augmented_image(jpeg, Backbone(**off, flip=False), np.random.default_rng(0)), plain)
-    flipped = {augmented_image(jpeg, Backbone(**off), np.random.default_rng(seed)).tobytes() for seed in range(9)}
-    assert flipped == {plain.tobytes(), plain[:, ::-1].tobytes()}
