@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from cholec.backbones.settings import Backbone, View
-from cholec.data.frames import SIZE, decode_image
+from cholec.data.frames import SIZE, decode_prepared
 from cholec.device import cpu_threads
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ _FROM_YIQ = np.linalg.inv(_TO_YIQ)
 
 def _resized(jpeg: bytes, view: View) -> np.ndarray:
     side = round(view.image_size / _CROP_SHARE) if view.centre_crop else view.image_size
-    picture = decode_image(jpeg, halved=2 * side <= SIZE)
+    picture = decode_prepared(jpeg, halved=2 * side <= SIZE)
     if side != len(picture):
         interpolation = cv2.INTER_AREA if side < SIZE else cv2.INTER_LINEAR
         picture = cv2.resize(picture, (side, side), interpolation=interpolation)
