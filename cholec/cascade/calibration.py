@@ -1,6 +1,7 @@
 """Temperature scaling, and how well confidence matches accuracy."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -15,37 +16,75 @@ def _log_probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
 
 
 def ensemble_logits(members: Sequence[np.ndarray]) -> np.ndarray:
-    """The logarithm of the members' mean probabilities; a lone member's own (T, K) logits."""
+    """Return the logarithm of the mean probabilities of `members`, which are (T, K) logits. A lone one is kept."""
     if len(members) == 1:
         return members[0]
-    return np.logaddexp.reduce([_log_probabilities(logits, 1.0) for logits in members]) - np.log(len(members))
+    log_probabilities = [_log_probabilities(logits, 1.0) for logits in members]
+    return np.logaddexp.reduce(log_probabilities) - np.log(len(members))
 
 
 def confidence(logits: np.ndarray, temperature: float = 1.0) -> np.ndarray:
-    """(T, K) to the largest value of softmax(logits / temperature), (T,)."""
+    """Return each sample's largest probability, from (T, K) `logits` divided by `temperature`."""
     return np.exp(_log_probabilities(logits, temperature).max(axis=1))
 
 
 def nll(logits: np.ndarray, truth: np.ndarray, temperature: float = 1.0) -> float:
-    return float(-_log_probabilities(logits, temperature)[np.arange(len(truth)), truth].mean())
+    """Return the mean negative log-likelihood of the truth.
+
+    Args:
+        logits: The (T, K) logits.
+        truth: The (T,) phases. All must be labelled.
+        temperature: Divides the logits.
+    """
+    of_truth = _log_probabilities(logits, temperature)[np.arange(len(truth)), truth]
+    return float(-of_truth.mean())
 
 
 def fit_temperature(logits: np.ndarray, truth: np.ndarray) -> float:
-    """The temperature with the lowest NLL. Here, as below, all samples must be labelled."""
-    fit = minimize_scalar(lambda log: nll(logits, truth, np.exp(log)), bounds=np.log(_TEMPERATURES), method="bounded")
+    """Return the temperature at which (T, K) `logits` have the lowest NLL on `truth`, which must all be labelled."""
+
+    def loss(log_temperature: float) -> float:
+        return nll(logits, truth, np.exp(log_temperature))
+
+    fit = minimize_scalar(loss, bounds=np.log(_TEMPERATURES), method="bounded")
     return float(np.exp(fit.x))
 
 
-def reliability(logits: np.ndarray, truth: np.ndarray, temperature: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each occupied confidence bin: its share of the samples, mean confidence and accuracy."""
-    sure = confidence(logits, temperature)
-    bins = (np.ceil(sure * _BINS).astype(int) - 1).clip(0, _BINS - 1)
+class Reliability(NamedTuple):
+    """A reliability diagram. Each array has a value for each confidence bin that holds any samples."""
+
+    shares: np.ndarray  # of all samples
+    confidences: np.ndarray
+    accuracies: np.ndarray
+
+
+def reliability(logits: np.ndarray, truth: np.ndarray, temperature: float) -> Reliability:
+    """Sort the samples into equal bins by confidence, and return each bin's size, mean confidence and accuracy.
+
+    Args:
+        logits: The (T, K) logits.
+        truth: The (T,) phases. All must be labelled.
+        temperature: Divides the logits.
+    """
+    confidences = confidence(logits, temperature)
+    is_right = logits.argmax(axis=1) == truth
+    bins = (np.ceil(confidences * _BINS).astype(int) - 1).clip(0, _BINS - 1)
     counts = np.bincount(bins)
     used = counts > 0
-    said, right = (np.bincount(bins, weights)[used] / counts[used] for weights in (sure, logits.argmax(1) == truth))
-    return counts[used] / len(truth), said, right
+    return Reliability(
+        shares=counts[used] / len(truth),
+        confidences=np.bincount(bins, confidences)[used] / counts[used],
+        accuracies=np.bincount(bins, is_right)[used] / counts[used],
+    )
 
 
 def ece(logits: np.ndarray, truth: np.ndarray, temperature: float = 1.0) -> float:
-    shares, said, right = reliability(logits, truth, temperature)
-    return float(shares @ np.abs(said - right))
+    """Return the expected calibration error: the mean distance between a bin's confidence and its accuracy.
+
+    Args:
+        logits: The (T, K) logits.
+        truth: The (T,) phases. All must be labelled.
+        temperature: Divides the logits.
+    """
+    diagram = reliability(logits, truth, temperature)
+    return float(diagram.shares @ np.abs(diagram.confidences - diagram.accuracies))

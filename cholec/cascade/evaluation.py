@@ -14,6 +14,8 @@ from cholec.settings import Settings
 
 
 class StrategyScore(Settings):
+    """One strategy's accuracy, as the mean over videos and for each."""
+
     accuracy: float
     per_video: list[float]
     transition_share: float  # of the samples, decided by transition models
@@ -27,6 +29,8 @@ class PairScore(Settings):
 
 
 class Calibration(Settings):
+    """The baseline's NLL and ECE, before and after temperature scaling."""
+
     nll_before: float
     nll_after: float
     ece_before: float
@@ -41,32 +45,48 @@ class Evaluation(Settings):
 
 
 def labelled_logits(videos: Sequence[Evidence], calibrated: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The baseline's logits and the truth, pooled over videos."""
+    """Return the baseline's logits and the truth, for the labelled samples of all `videos`.
+
+    If `calibrated`, the logits are divided by their temperature.
+    """
     logits = np.concatenate([video.logits / (video.temperature if calibrated else 1) for video in videos])
     truth = np.concatenate([video.truth for video in videos])
-    return logits[truth != UNLABELLED], truth[truth != UNLABELLED]
+    labelled = truth != UNLABELLED
+    return logits[labelled], truth[labelled]
 
 
 def _pair_score(videos: Sequence[Evidence], pair: int) -> PairScore:
-    own, baseline = [], []
+    by_transition, by_baseline = [], []
     for video in videos:
-        if (inside := np.isin(video.truth, (pair, pair + 1))).any():
-            own.append(accuracy(video.picks[inside, pair], video.truth[inside]))
-            baseline.append(accuracy(video.inputs["own_logits"][2][inside, pair], video.truth[inside]))
-    return PairScore(transition=mean_of_known(own), baseline=mean_of_known(baseline))
+        inside = np.isin(video.truth, (pair, pair + 1))
+        if not inside.any():
+            continue
+        baseline_picks = video.inputs["own_logits"].picks
+        by_transition.append(accuracy(video.picks[inside, pair], video.truth[inside]))
+        by_baseline.append(accuracy(baseline_picks[inside, pair], video.truth[inside]))
+    return PairScore(transition=mean_of_known(by_transition), baseline=mean_of_known(by_baseline))
 
 
 def _strategy_score(videos: Sequence[Evidence], strategies: Sequence[Strategy]) -> StrategyScore:
-    decoded = [strategy.apply(video) for strategy, video in zip(strategies, videos, strict=True)]
-    per_video = [accuracy(phases, video.truth) for (phases, _), video in zip(decoded, videos, strict=True)]
-    share = (np.concatenate([deciders for _, deciders in decoded]) != BASELINE).mean()
+    per_video, by_transition = [], []
+    for strategy, video in zip(strategies, videos, strict=True):
+        phases, deciders = strategy.apply(video)
+        per_video.append(accuracy(phases, video.truth))
+        by_transition.append(deciders != BASELINE)
+    share = np.concatenate(by_transition).mean()
     return StrategyScore(accuracy=float(np.mean(per_video)), per_video=per_video, transition_share=float(share))
 
 
 def evaluate(evidence: Mapping[str, Evidence], strategies: Mapping[str, Sequence[Strategy]]) -> Evaluation:
-    """`strategies` gives, under each name, the settings for each video in turn."""
+    """Score the transition models, the strategies and the calibration.
+
+    Args:
+        evidence: What the networks say about each video, under its name.
+        strategies: Under each strategy's name, its settings for each of those videos in turn.
+    """
     videos = list(evidence.values())
-    before, after = labelled_logits(videos, calibrated=False), labelled_logits(videos, calibrated=True)
+    before = labelled_logits(videos, calibrated=False)
+    after = labelled_logits(videos, calibrated=True)
     return Evaluation(
         videos=list(evidence),
         pairs=[_pair_score(videos, pair) for pair in range(videos[0].picks.shape[1])],

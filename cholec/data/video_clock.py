@@ -39,9 +39,10 @@ def packet_times(container: InputContainer, stream: av.VideoStream, where: str) 
     for packet in filter(holds_a_frame, container.demux(stream)):
         stamps.append((packet.pts, packet.dts))
         last_byte = max(last_byte, (packet.pos or 0) + packet.size)
-    if container.format.name == "mpegts" and container.size - last_byte > max(container.size / 10, _TRAILING_BYTES):
+    size = container.size or 0
+    if container.format.name == "mpegts" and size - last_byte > max(size / 10, _TRAILING_BYTES):
         raise InputError(
-            f"{where}: its video stream ends {last_byte / container.size:.0%} of the way through the file. "
+            f"{where}: its video stream ends {last_byte / size:.0%} of the way through the file. "
             "If it joins recordings of different kinds, encode them as one video."
         )
 

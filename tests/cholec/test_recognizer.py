@@ -39,7 +39,7 @@ def untrained(section, threshold=0.0):
 
 @pytest.mark.parametrize("section", [{"layers": 3}, {"architecture": "lstm", "stride": 3, "memory": "both"}], ids=str)
 def test_transition_models_that_fall_behind_answer_as_if_they_had_not(section):
-    middle = np.median(untrained(section).evidence(FEATURES, TRUTH).inputs["calibrated"][1])
+    middle = np.median(untrained(section).evidence(FEATURES, TRUTH).inputs["calibrated"].confidence)
     model = untrained(section, float(middle))
     stream, buffer, answers = model.stream(), np.empty((1, 4), np.float32), []
     for row in FEATURES:
