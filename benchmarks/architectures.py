@@ -8,7 +8,7 @@ import sys
 import search
 from search.plan import Search
 from search.report.tables import Table, paper_tables, percent
-from search.study.trials import read_records
+from search.study.storage import read_records
 from search.workspace.folder import Workspace
 
 TRAINING = {"epochs": 12, "lr": 3e-3, "schedule": "cosine"}

@@ -11,7 +11,7 @@ import search
 from cholec.metrics.tools import tool_scores
 from search.plan import Search
 from search.report.tables import Table, percent
-from search.study.trials import read_records
+from search.study.storage import read_records
 from search.workspace.folder import Workspace
 
 RUNS = {

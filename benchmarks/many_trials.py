@@ -14,7 +14,7 @@ import search
 from cholec.data.synthetic import generate
 from search.plan import Search
 from search.status.summary import finished_trials
-from search.study.trials import read_records
+from search.study.storage import read_records
 from search.workspace.folder import Workspace
 
 MODELS = {

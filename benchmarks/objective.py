@@ -31,7 +31,8 @@ from search.report.tables import Table, percent, points
 from search.space.definition import Pruning
 from search.study.pruning import Rungs
 from search.trial.chain import run_trial
-from search.trial.records import Recipe, Source
+from search.trial.records import Recipe
+from search.trial.sources import Source
 from search.trial.stages import Stages
 from search.workspace.cache import Cache
 from search.workspace.datasets import load_dataset

@@ -11,7 +11,7 @@ import search
 from cholec.metrics.protocols import accuracy
 from search.plan import Search
 from search.report.tables import Table, percent
-from search.study.trials import ranked, read_records
+from search.study.storage import ranked, read_records
 from search.workspace.folder import Workspace
 
 _METHODS = {"stride": 2, "time_warp": 0.7, "schedule": "cosine", "keep_epoch": "last", "feature_dropout": 0.3}

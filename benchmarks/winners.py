@@ -19,7 +19,8 @@ from cholec.settings import derive_seed
 from search.plan import Search
 from search.report.tables import STRATEGIES, Table, percent, points
 from search.results.finalists import pick
-from search.space.definition import Space, phase_models_from, read_space
+from search.space.definition import Space, phase_models_from
+from search.space.reading import read_space
 from search.trial.chain import run_trial
 from search.trial.records import Recipe
 from search.workspace.folder import Workspace

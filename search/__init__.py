@@ -1,6 +1,5 @@
 """Hyperparameter search for surgical phase recognition. The names below are the Python API."""
 
-import gc
 import os
 from functools import wraps
 from importlib import import_module
@@ -16,14 +15,11 @@ os.environ.update(
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on Linux too, keeps Ray on loopback unless it is given an address
 )
 
-FEW_COLLECTIONS = 200_000  # importing torch, or reading annotations, makes many objects and little garbage
-if os.environ.get("CHOLEC_WORKER"):
-    gc.set_threshold(FEW_COLLECTIONS)
-
 _API = {  # imported on first use, so that `cholec --help` and `cholec status` need no torch
     "prepare": "search.workspace.datasets",
     "run_search": "search.running.driver",
     "search_status": "search.status.summary",
+    "read_logs": "search.status.logs",
     "confirm": "search.results.confirmation",
     "score_on_test": "search.results.held_out",
     "write_report": "search.report.page",

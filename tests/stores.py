@@ -4,18 +4,19 @@ import optuna
 from mlflow import MlflowClient
 
 from search.workspace.folder import Workspace
+from search.workspace.sqlite import sqlite_url
 
 MIRRORED = {"COMPLETE": "FINISHED", "PRUNED": "KILLED", "FAIL": "FAILED"}
 
 
 def optuna_trials(workspace, name, level="phase_model", url=None):
-    url = url or (home := Workspace.open(workspace)).sqlite_url(home.root / "optuna.db")
+    url = url or sqlite_url(Workspace.open(workspace).optuna_file)
     (study,) = (each for each in optuna.get_all_study_names(url) if each.startswith(f"{name}/{level}/"))
     return optuna.load_study(study_name=study, storage=url).trials
 
 
 def mlflow_client(workspace):
-    url = (home := Workspace.open(workspace)).sqlite_url(home.mlflow_file)
+    url = sqlite_url(Workspace.open(workspace).mlflow_file)
     return MlflowClient(url, url)
 
 

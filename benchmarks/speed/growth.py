@@ -21,7 +21,8 @@ from cholec.learning import snapshot
 from cholec.temporal.network import PhaseModels
 from search.planning.new_search import new_search
 from search.trial.chain import run_trial
-from search.trial.records import Recipe, Source
+from search.trial.records import Recipe
+from search.trial.sources import Source
 from search.workspace.folder import Workspace
 
 _PEAK = "; print(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')))"

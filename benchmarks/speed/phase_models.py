@@ -23,7 +23,8 @@ from cholec.learning import snapshot
 from cholec.recognizer import Description, Recognizer
 from cholec.temporal.network import Network, PhaseModels
 from search.trial.chain import run_trial
-from search.trial.records import Recipe, Source
+from search.trial.records import Recipe
+from search.trial.sources import Source
 from search.trial.stages import Stages
 from search.workspace.cache import Cache
 from search.workspace.datasets import load_dataset

@@ -10,7 +10,7 @@ import search
 from benchmarks.speed.bench import Bench, Row, compared, output_of, require, run_baseline, search_command, timed
 from cholec.data.synthetic import generate
 from search.plan import Search
-from search.study.trials import read_records
+from search.study.storage import read_records
 from search.tracking.client import client_for
 from search.tracking.run_contents import TRIAL_FILE
 from search.trial.records import Record

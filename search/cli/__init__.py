@@ -1,17 +1,14 @@
 """The `cholec` command. Commands parse, call one function and print; heavy imports wait until they run."""
 
-import atexit
 import errno
-import gc
 import signal
 import sys
 
 import typer
 
 from cholec.errors import InputError
-from search import FEW_COLLECTIONS
 from search.cli import data, demo, models, report, results, score, searching, spaces, system, ui
-from search.errors import SearchError
+from search.errors import SearchError, is_disk_full, without_secrets
 
 app = typer.Typer(
     help="Hyperparameter search for surgical phase recognition.",
@@ -25,6 +22,7 @@ for _command in (
     data.prepare,
     searching.search,
     searching.status,
+    searching.logs,
     searching.confirm,
     results.test,
     report.report,
@@ -48,27 +46,29 @@ def _interrupt(number: int, frame: object) -> None:
     raise KeyboardInterrupt
 
 
+def _explained(error: BaseException) -> tuple[str, int] | None:
+    """Return the message and the exit code for `error`, or None if it is a fault of ours that needs its traceback."""
+    if isinstance(error, SystemExit) and error.code == 128 + signal.SIGINT:
+        return "Interrupted. What had finished is kept, and the same command continues.", 1
+    if isinstance(error, InputError):
+        return f"Error: {error}", 2
+    if isinstance(error, SearchError):
+        return f"Error: {error}", 1
+    if isinstance(error, OSError) and (is_disk_full(error) or error.errno in _USER_FAULTS):
+        file = error.filename2 or error.filename or "writing"
+        return f"Error: {file}: {error.strerror}.", 1 if is_disk_full(error) else 2
+    return None
+
+
 def main() -> None:
-    """Exit codes: 0 done, 1 failed or interrupted, 2 bad input."""
+    """Run the command line. The exit code is 0 when done, 1 when failed or interrupted, and 2 for bad input."""
     signal.signal(signal.SIGTERM, _interrupt)
-    gc.set_threshold(FEW_COLLECTIONS)
-    atexit.register(gc.freeze)  # spares the last collection, which takes a second once torch is loaded
     try:
         app(prog_name="cholec")
-    except SystemExit as leaving:
-        if leaving.code != 128 + signal.SIGINT:
+    except BaseException as error:
+        explained = _explained(error)
+        if explained is None:
             raise
-        message, code = "Interrupted. What had finished is kept, and the same command continues.", 1
-    except InputError as error:
-        message, code = f"Error: {error}", 2
-    except SearchError as error:
-        message, code = f"Error: {error}", 1
-    except OSError as error:
-        if error.errno not in (*_USER_FAULTS, errno.ENOSPC, errno.EDQUOT):
-            raise
-        message, code = (
-            f"Error: {error.filename2 or error.filename or 'writing'}: {error.strerror}.",
-            2 if error.errno in _USER_FAULTS else 1,
-        )
-    print(message, file=sys.stderr)
-    sys.exit(code)
+        message, code = explained
+        print(without_secrets(message), file=sys.stderr)
+        sys.exit(code)

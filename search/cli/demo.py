@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 import search as api
-from search.cli import data, models, report, results, searching, terminal
+from search.cli import data, models, report, results, status_lines, terminal
 from search.cli.terminal import Document, JsonOption, Lines, command, show
 
 _VIDEOS, _SECONDS = 12, 150
@@ -33,6 +33,8 @@ def demo(
     """Run every step, from prepare to predict, on generated videos."""
     from cholec.data.synthetic import generate
     from search.registry.predicting import predict_files
+    from search.results.held_out import HeldOutScores
+    from search.status.documents import Status
 
     for server in ("MLFLOW_TRACKING_URI", "CHOLEC_STORAGE_URL"):  # a team's servers are no place for generated data
         os.environ.pop(server, None)
@@ -45,7 +47,7 @@ def demo(
         show(steps[str(words[0])] | {"generated": False}, view, as_json=False, stderr=as_json)
 
     def search() -> Document:
-        with searching.live_leaderboard() as update:
+        with status_lines.live_leaderboard() as update:
             return api.run_search("demo", "demo", "demo", workspace=workspace, on_status=update)
 
     out.print(f"Generating {_VIDEOS} short procedures in {folder}. {terminal.GENERATED}", soft_wrap=True)
@@ -55,8 +57,16 @@ def demo(
         lambda: api.prepare(folder, "demo", workspace=workspace),
         data.summary_view,
     )
-    step(["search", "demo", "--data", "demo", "--name", "demo"], search, searching.status_view)
-    step(["test", "demo"], lambda: api.score_on_test("demo", workspace=workspace), results.test_view)
+    step(
+        ["search", "demo", "--data", "demo", "--name", "demo"],
+        search,
+        lambda status: status_lines.status_view(Status(**status)),
+    )
+    step(
+        ["test", "demo"],
+        lambda: api.score_on_test("demo", workspace=workspace),
+        lambda scores: results.test_view(HeldOutScores(**scores)),
+    )
     step(
         ["report", "demo", "--out", page],
         lambda: api.write_report("demo", page, workspace=workspace),

@@ -4,25 +4,40 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
+import sqlalchemy
+import torch
+from huggingface_hub import constants as hub
 from joblib import cpu_count
 
+from cholec.device import default_device, native_precision, unusable_gpus
 from cholec.errors import InputError
-from search.workspace.folder import Location, Workspace, file_system
+from cholec.settings import Frozen
+from search.errors import SearchError, one_line
+from search.workspace.databases import file_system, require_local_disk
+from search.workspace.folder import Location, Workspace
+from search.workspace.sqlite import check_integrity, sqlite_url
 
 _ROOMY_BYTES = 20e9  # Cholec80's frames and a night's cache
+_HUB_PREFIX = "models--timm--"
+
+
+class Check(Frozen):
+    ok: bool
+    detail: str
+
+
+class Examination(Frozen):
+    ok: bool
+    checks: dict[str, Check]
 
 
 def _devices(home: Workspace) -> str:
-    import torch
-
-    from cholec.device import native_precision
-
+    if cause := unusable_gpus():
+        raise SearchError(cause)
     cards = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
-    described = [f"{card.name} {card.total_memory / 2**30:.0f} GB" for card in cards]
-    precision = native_precision(torch.device("cuda" if cards else "cpu"))
-    return f"{', '.join(described) or 'no GPU'}; {cpu_count()} cores; backbones run in {precision}"
+    described = ", ".join(f"{card.name} {card.total_memory / 2**30:.0f} GB" for card in cards)
+    return f"{described or 'no GPU'}; {cpu_count()} cores; backbones run in {native_precision(default_device())}"
 
 
 def _disk(home: Workspace) -> str:
@@ -35,27 +50,30 @@ def _disk(home: Workspace) -> str:
 
 
 def _weights(home: Workspace) -> str:
-    from huggingface_hub import constants
+    folders = Path(hub.HF_HUB_CACHE).glob(f"{_HUB_PREFIX}*")
+    names = ", ".join(sorted(folder.name.removeprefix(_HUB_PREFIX) for folder in folders))
+    return f"on this machine: {names or 'none'}; others are downloaded when a space names them"
 
-    names = sorted(
-        folder.name.removeprefix("models--timm--") for folder in Path(constants.HF_HUB_CACHE).glob("models--timm--*")
-    )
-    return f"on this machine: {', '.join(names) or 'none'}; others are downloaded when a space names them"
+
+def _own_database(home: Workspace, file: Path) -> str:
+    require_local_disk(home)
+    if file.exists() and home.is_writable:
+        check_integrity(file)
+    return sqlite_url(file)
 
 
 def _optuna(home: Workspace) -> str:
-    import sqlalchemy
-
-    if not (url := os.environ.get("CHOLEC_STORAGE_URL")):
-        return home.sqlite_url(home.root / "optuna.db")
-    with sqlalchemy.create_engine(url).connect() as connection:
-        return f"{connection.engine.url} answers"  # the URL's text hides its password
+    url = os.environ.get("CHOLEC_STORAGE_URL")
+    if not url:
+        return _own_database(home, home.optuna_file)
+    with sqlalchemy.create_engine(url).connect():
+        return "the database at CHOLEC_STORAGE_URL answers"
 
 
 def _mlflow(home: Workspace) -> str:
     if not os.environ.get("MLFLOW_TRACKING_URI"):
-        return home.sqlite_url(home.mlflow_file)
-    from search.tracking.client import client_for
+        return _own_database(home, home.mlflow_file)
+    from search.tracking.client import client_for  # takes seconds
 
     client_for(home).search_experiments(max_results=1)
     return "the server at MLFLOW_TRACKING_URI answers"
@@ -64,20 +82,29 @@ def _mlflow(home: Workspace) -> str:
 def _ray(home: Workspace) -> str:
     if not os.environ.get("RAY_ADDRESS"):
         return "starts on this machine, on loopback only"
-    from search.running.cluster import connected
+    from search.running.cluster import connected  # takes seconds
 
-    with connected(None, None) as resources:
-        return f"{len(resources.nodes)} nodes, {sum(cpus for cpus, _ in resources.nodes)} cores, {resources.gpus} GPUs"
+    with connected(gpus=None, cpus=None) as resources:
+        return f"{len(resources.nodes)} nodes, {resources.cpus} cores, {resources.gpus} GPUs"
 
 
-def doctor(*, workspace: Location = None) -> dict[str, Any]:
-    """Contacts only the servers that the environment names."""
-    home, found = Workspace.open(workspace), {}
-    checks: list[Callable[[Workspace], str]] = [_devices, _disk, _weights, _optuna, _mlflow, _ray]
-    for check in checks:
+_CHECKS: dict[str, Callable[[Workspace], str]] = {
+    "devices": _devices,
+    "disk": _disk,
+    "weights": _weights,
+    "optuna": _optuna,
+    "mlflow": _mlflow,
+    "ray": _ray,
+}
+
+
+def examine(workspace: Location) -> Examination:
+    """Run every check for `workspace`, which need not exist yet. Only the servers that the user named are contacted."""
+    home = Workspace.open(workspace)
+    checks = {}
+    for name, check in _CHECKS.items():
         try:
-            outcome = {"ok": True, "detail": check(home)}
+            checks[name] = Check(ok=True, detail=check(home))
         except Exception as error:  # finding out what fails is the job
-            outcome = {"ok": False, "detail": " ".join(str(error).split())[:300]}
-        found[check.__name__.strip("_")] = outcome
-    return {"ok": all(outcome["ok"] for outcome in found.values()), "checks": found}
+            checks[name] = Check(ok=False, detail=one_line(error, 500))
+    return Examination(ok=all(check.ok for check in checks.values()), checks=checks)

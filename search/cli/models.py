@@ -40,6 +40,8 @@ def promote(
 
 
 def _models_view(listing: Document) -> Lines:
+    from cholec.metrics.intervals import Difference
+
     def cells(version: Document) -> list[str]:
         data = f"{version['data']}{' (generated)' * version['generated']}"
         lineage = [str(version[key]) for key in ("search", "trial", "architecture", "input")]
@@ -48,7 +50,7 @@ def _models_view(listing: Document) -> Lines:
     header = ["Version", "Aliases", "Validation %", "Data", "Search", "Trial", "Architecture", "Input"]
     view: Lines = [Table(name, header, list(map(cells, versions))) for name, versions in listing["models"].items()]
     if "difference" in listing:
-        view.append(f"The first minus the second: {gain_text(listing['difference'])}.")
+        view.append(f"The first minus the second: {gain_text(Difference(**listing['difference']))}.")
     return view or ["No model is registered yet. See `cholec promote`."]
 
 

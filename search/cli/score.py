@@ -37,6 +37,7 @@ def summary_table(scores: "ScoreSummary", title: str) -> Table:
 
 
 def _score_view(scores: Document) -> Lines:
+    from cholec.metrics.intervals import Difference
     from cholec.metrics.summary import ScoreSummary
 
     def rows(entries: Document, metrics: tuple[str, ...]) -> list[list[str]]:
@@ -51,7 +52,7 @@ def _score_view(scores: Document) -> Lines:
     ]
     if "against" in scores:
         other = percent(scores["against"]["accuracy"])
-        view.append(f"Against the other's {other}%: {gain_text(scores['difference'])}.")
+        view.append(f"Against the other's {other}%: {gain_text(Difference(**scores['difference']))}.")
     return view
 
 

@@ -1,12 +1,19 @@
 """Commands about the workspace and the machine."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-import search as api
-from search.cli.terminal import Document, JsonOption, Lines, WorkspaceOption, show, working
+from search.cli.terminal import JsonOption, Lines, WorkspaceOption, show, working
 from search.report.tables import Table
+
+if TYPE_CHECKING:
+    from search.cli.doctor import Examination
+    from search.results.cleanup import CacheUsage
+
+
+def _megabytes(count: int) -> str:
+    return f"{count / 1e6:.1f}"
 
 
 def cache(
@@ -15,27 +22,30 @@ def cache(
     as_json: JsonOption = False,
 ) -> None:
     """Show the cache's size, and prune it."""
+    from search.results.cleanup import cache_usage
 
-    def view(usage: Document) -> Lines:
-        rows = [
-            [f"cache: {kind}", str(it["entries"]), f"{it['bytes'] / 1e6:.1f}"] for kind, it in usage["cache"].items()
-        ]
-        rows += [[name, "-", f"{size / 1e6:.1f}"] for name, size in usage["other_bytes"].items()]
-        freed = f"Freed {usage['freed_bytes'] / 1e6:.1f} MB. " * prune
+    def view(usage: "CacheUsage") -> Lines:
+        rows = [[f"cache: {kind}", str(used.entries), _megabytes(used.bytes)] for kind, used in usage.cache.items()]
+        rows += [[name, "-", _megabytes(size)] for name, size in usage.other_bytes.items()]
+        freed = f"Freed {_megabytes(usage.freed_bytes)} MB. " if prune else ""
         return [
             Table("Workspace", ["Part", "Entries", "MB"], rows),
-            f"{freed}{usage['free_bytes'] / 1e9:.1f} GB are free.",
+            f"{freed}{usage.free_bytes / 1e9:.1f} GB are free.",
         ]
 
-    show(api.cache_usage(workspace=workspace, prune=prune), view, as_json)
+    show(cache_usage(workspace=workspace, prune=prune), view, as_json)
+
+
+def _examination_view(found: "Examination") -> Lines:
+    rows = [[name, "ok" if check.ok else "FAILED", check.detail] for name, check in found.checks.items()]
+    return [Table("This machine", ["Check", "State", "Detail"], rows)]
 
 
 def doctor(workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:
     """Check GPUs, precision, disk, weights and servers."""
-    from search.cli.doctor import doctor as examine
-
     with working("Checking"):
-        found = examine(workspace=workspace)
-    rows = [[name, "ok" if check["ok"] else "FAILED", check["detail"]] for name, check in found["checks"].items()]
-    show(found, lambda _: [Table("This machine", ["Check", "State", "Detail"], rows)], as_json)
-    raise Exit(0 if found["ok"] else 1)
+        from search.cli.doctor import examine
+
+        found = examine(workspace)
+    show(found, _examination_view, as_json)
+    raise Exit(0 if found.ok else 1)

@@ -33,13 +33,19 @@ GENERATED = "These results are on generated data, and say nothing about real sur
 
 
 def console(stderr: bool = False) -> "Console":
+    """Return a console that takes text as it is, on the standard output or, if `stderr` is set, the error stream."""
     from rich.console import Console
 
     probe = Console(stderr=stderr)
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if probe.is_terminal else 160)
 
 
+def _is_a_number(cell: str) -> bool:
+    return cell == "-" or cell.lstrip("+-").replace(".", "").isdigit()
+
+
 def rendered(part: str | Table) -> "RenderableType":
+    """Return one `part` of a command's lines in the form that a console prints."""
     from rich import box, table
     from rich.console import Group
     from rich.text import Text
@@ -48,7 +54,7 @@ def rendered(part: str | Table) -> "RenderableType":
         return Text(part)
     drawn = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, name in enumerate(part.header):
-        numeric = all(row[index].lstrip("+-").replace(".", "").isdigit() or row[index] == "-" for row in part.rows)
+        numeric = all(_is_a_number(row[index]) for row in part.rows)
         drawn.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
     for row in part.rows:
         drawn.add_row(*map(Text, row))
@@ -61,17 +67,22 @@ def show(result: Shown, view: Callable[[Shown], Lines], as_json: bool, stderr: b
     if as_json:
         print(json.dumps(document, indent=1))
         return
+    lines = view(result)
+    if document.get("generated"):
+        lines = [*lines, GENERATED]
     out = console(stderr)
-    for part in [*view(result), *([GENERATED] if document.get("generated") else [])]:
+    for part in lines:
         out.print(rendered(part), soft_wrap=isinstance(part, str))
 
 
 def command(*words: object) -> str:
+    """Return the `cholec` command with these `words`, quoted for a shell."""
     return shlex.join(["cholec", *map(str, words)])
 
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Show a bar with `label`, and yield the function that takes the work done and its total."""
     from rich.progress import Progress
 
     out = console(stderr=True)
@@ -82,5 +93,6 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 @contextmanager
 def working(label: str) -> Iterator[None]:
+    """Show a spinner with `label` within the block, and keep the standard output free for the result."""
     with redirect_stdout(sys.stderr), console(stderr=True).status(label):  # Ray prints its warnings
         yield

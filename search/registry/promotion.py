@@ -53,7 +53,7 @@ def _lineage(finalist: Finalist) -> dict[str, str]:
 
 def _with_confirmation(tags: dict[str, str], search: Search) -> dict[str, str]:
     """A version of this search takes its mean from the confirmation that holds now, which may be later than it."""
-    confirmation = search_status(search.plan.name, workspace=search.workspace)["confirmation"]
+    confirmation = search_status(search.plan.name, workspace=search.workspace).document()["confirmation"]
     if confirmation and tags.get("search_id") == search.plan.id:
         tag = "folds_objective" if confirmation["backbones"] == "folds" else "confirmed_objective"
         for row in confirmation["finalists"]:

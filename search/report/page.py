@@ -13,7 +13,7 @@ from mlflow.exceptions import MlflowException
 from ruamel.yaml import YAML
 
 from cholec.cascade.calibration import reliability
-from cholec.cascade.evaluation import labelled_logits
+from cholec.cascade.evaluation import Evaluation, labelled_logits
 from cholec.cascade.rule import BASELINE
 from cholec.cascade.sweep import accuracy_table, grid
 from cholec.data.procedure import UNLABELLED
@@ -21,8 +21,8 @@ from cholec.files.writing import write_text
 from search.plan import Search
 from search.report import figures, tables
 from search.results.finalists import Finalist, pick
-from search.status.summary import finished_trials, search_status
-from search.study.trials import importances, ranked, read_records
+from search.status.summary import search_status
+from search.study.storage import importances, ranked, read_records
 from search.tracking.run_contents import recipe_params
 from search.tracking.runs import Runs
 from search.trial.records import Record
@@ -81,9 +81,9 @@ def _write(search: Search, out: Path, trial: int | None) -> dict[str, Any]:
     name = search.plan.name
     plan, finalist, status = search.plan, pick(search, trial), search_status(name, workspace=search.workspace)
     number, result = finalist.record.number, finalist.result
-    tests = [use for use in status["tests"] if use["trial"] == number and use["accuracy"] is not None]
+    tests = [use for use in status.tests if use.trial == number and use.accuracy is not None]
     command = ["cholec", "search", "space.yaml", "--data", plan.data.name, "--name", f"{name[:50]}-again"]
-    command += ["--seed", str(plan.seed), "--trials", str(finished_trials(status))]
+    command += ["--seed", str(plan.seed), "--trials", str(status.trials.finished)]
     loader = jinja2.PackageLoader("search.report", ".")
     page = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(
         "page.html.jinja"
@@ -94,7 +94,8 @@ def _write(search: Search, out: Path, trial: int | None) -> dict[str, Any]:
         finalist=finalist,
         scores=result.evaluation.strategies,
         kept=result.strategies["cascade"],
-        evaluation=result.evaluation.model_dump(),
+        evaluation=result.evaluation,
+        test_evaluation=Evaluation.model_validate(tests[-1].evaluation) if tests else None,
         test=tests[-1] if tests else None,
         tables=tables,
         figures=_search_figures(search, read_records(search, "phase_model")) | _model_figures(finalist),

@@ -1,108 +1,158 @@
-"""Scoring a trial on the test videos. Nothing else reads them, and every use is recorded."""
+"""Scoring a trial on the test videos. Every use of them is recorded."""
 
 import time
-from contextlib import suppress
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 from mlflow.exceptions import MlflowException
 
+from cholec.backbones.settings import Input
 from cholec.cascade.calibration import confidence
-from cholec.cascade.evaluation import evaluate
+from cholec.cascade.evaluation import Evaluation, StrategyScore, evaluate
+from cholec.cascade.strategies import Evidence, Strategy
+from cholec.data.dataset import Manifest
 from cholec.data.inputs import frame_numbers
 from cholec.errors import InputError
 from cholec.files.writing import write_text
-from cholec.metrics.intervals import paired_difference
-from cholec.metrics.summary import PredictedVideo, summarize
+from cholec.metrics.intervals import Difference, paired_difference
+from cholec.metrics.summary import PredictedVideo, ScoreSummary, summarize
 from cholec.metrics.tools import tool_scores
 from cholec.prediction import Prediction
+from cholec.settings import Document, Frozen
 from search.plan import Search
-from search.planning.new_search import refuse_leaks_stated_since
-from search.results.finalists import pick
-from search.status.summary import note_test_use
-from search.tracking.run_contents import evaluation_metrics
+from search.planning.leaks import refuse_leaks_stated_since
+from search.results.finalists import Finalist, pick
+from search.status.documents import UseOfTestVideos
+from search.status.notes import note_test_use
+from search.tracking.run_contents import evaluation_metrics, metrics_at
 from search.tracking.runs import Runs
 from search.trial import chain
-from search.trial.stages import Features
+from search.trial.features import Features
+from search.trial.kinds import ChosenBy
 from search.workspace.folder import Location
 
 
-def _tool_scores(features: Features, videos: tuple[str, ...]) -> dict[str, float] | None:
+class HeldOutScores(Frozen):
+    search: str
+    generated: bool
+    input: Input
+    phases: tuple[str, ...]
+    time: float
+    trial: int
+    chosen_by: ChosenBy
+    refit: bool
+    purpose: str
+    accuracy: float  # of the kept cascade
+    evaluation: Evaluation
+    gain: Difference  # of the cascade over its baseline
+    scores: ScoreSummary  # of the kept cascade
+    tools: dict[str, float] | None  # where the backbone has a tool head
+    predictions: str  # the folder
+    uses: int  # of the test videos by this search, with this one
+    logged_to_mlflow: bool
+
+    def document(self) -> Document:
+        """Return the JSON form, which also has each strategy's score at its top level."""
+        strategies: dict[str, StrategyScore] = self.evaluation.strategies
+        return super().document() | {name: score.document() for name, score in strategies.items()}
+
+
+def _tool_scores(search: Search, features: Features) -> dict[str, float] | None:
     if not features.backbone or not features.source.settings.learns_tools:
         return None
+    videos, dataset = search.plan.split.test, search.stages().dataset
     weights = features.backbone.weights()
     matrix, bias = weights["heads.tools.weight"].numpy(), weights["heads.tools.bias"].numpy()
     logits = np.concatenate([features[video] @ matrix.T + bias for video in videos])
-    return tool_scores(logits, np.concatenate(list(map(features.stages.dataset.tools, videos))))
+    return tool_scores(logits, np.concatenate([dataset.tools(video) for video in videos]))
 
 
-def score_on_test(
-    name: str, *, workspace: Location = None, trial: int | None = None, refit: bool = False
-) -> dict[str, Any]:
-    """Every strategy's scores with the settings that the search chose, and one prediction file for each video.
+def _write_predictions(folder: Path, data: Manifest, evidence: dict[str, Evidence], kept: Strategy) -> ScoreSummary:
+    """Write what the `kept` strategy says for each video, and return its scores."""
+    phases, rate = data.procedure.phases, data.sample_rate
+    predicted = {}
+    for name, video in evidence.items():
+        ids, deciders = kept.apply(video)
+        frames = frame_numbers(len(ids), rate, data.videos[name].fps)
+        prediction = Prediction(phases, rate, frames, ids, confidence(video.logits, video.temperature), deciders)
+        write_text(folder / f"{name}-phase.txt", prediction.phases_text())
+        predicted[name] = PredictedVideo(ids, video.truth, np.arange(len(ids)) / rate)
+    return summarize(predicted, phases)
 
-    `refit` first retrains every stage on the training plus validation videos.
-    """
-    with Search.reading(workspace, name) as search:
-        return _score(search, trial, refit)
+
+def _log_to_mlflow(finalist: Finalist, use: UseOfTestVideos, evaluation: Evaluation, uses: int) -> bool:
+    """Return whether MLflow took the scores. They are in the workspace either way."""
+    prefix = "test_refit" if use.refit else "test"
+    metrics = evaluation_metrics(evaluation, prefix)
+    metrics |= {f"{prefix}/{name}": value for name, value in (use.tools or {}).items()}
+    try:
+        runs = Runs(finalist.search)
+        runs.log(runs.run_of(finalist.record), metrics_at(time.time(), metrics))
+        runs.log(runs.parent, tags={"test_uses": str(uses)})
+    except MlflowException:
+        return False
+    return True
 
 
-def _score(search: Search, trial: int | None, refit: bool) -> dict[str, Any]:
-    name = search.plan.name
+def _score(finalist: Finalist, refit: bool) -> HeldOutScores:
+    search, number = finalist.search, finalist.record.number
     plan, stages = search.plan, search.stages()
-    if not plan.split.test:
-        raise InputError(f"The split of '{name}' has no test videos.")
-    finalist = pick(search, trial)
-    if finalist.recipe.source.settings.input == "imported":
-        refuse_leaks_stated_since(search)
-    run, number = finalist.run(), finalist.record.number
+    run = finalist.run()
     features, cascade = chain.refit(stages, finalist.recipe, run) if refit else (run.features, run.cascade)
     recognizer = finalist.recognizer(features, cascade)
     features = features.on_this_device()
 
-    use: dict[str, Any] = {
-        "time": time.time(),
-        "trial": number,
-        "chosen_by": finalist.chosen_by,
-        "refit": refit,
-        "accuracy": None,
-    }
-    use["purpose"] = "scored after a refit" if refit else "scored"
-    note_test_use(search.folder, use)
+    purpose = "scored after a refit" if refit else "scored"
+    use = UseOfTestVideos(time=time.time(), trial=number, purpose=purpose, chosen_by=finalist.chosen_by, refit=refit)
+    note_test_use(search.folder, use)  # before they are read, so that an interrupted use counts too
     evidence = {video: recognizer.evidence(features[video], stages.dataset.phases(video)) for video in plan.split.test}
-    strategies, phases, rate = finalist.result.strategies, plan.data.procedure.phases, plan.data.sample_rate
-    evaluation = evaluate(evidence, {key: [strategy] * len(evidence) for key, strategy in strategies.items()})
-    folder = search.folder / "test" / f"trial-{number}{'-refit' if refit else ''}"
-    outcomes = {}
-    for video, seen in evidence.items():
-        seconds, (ids, deciders) = np.arange(len(seen.truth)) / rate, strategies["cascade"].apply(seen)
-        frames = frame_numbers(len(ids), rate, plan.data.videos[video].fps)
-        sure = confidence(seen.logits, seen.temperature)
-        prediction = Prediction(phases, rate, frames, ids, sure, deciders)
-        write_text(folder / f"{video}-phase.txt", prediction.phases_text())  # `write` keeps out of a workspace
-        outcomes[video] = PredictedVideo(ids, seen.truth, seconds)
+    strategies = finalist.result.strategies
+    evaluation = evaluate(evidence, {name: [strategy] * len(evidence) for name, strategy in strategies.items()})
+    folder = search.folder / "test" / (f"trial-{number}-refit" if refit else f"trial-{number}")
+    scores = _write_predictions(folder, plan.data, evidence, strategies["cascade"])
 
-    scores, tools = evaluation.strategies, _tool_scores(features, plan.split.test)
-    result = {
-        "search": name,
-        "generated": plan.data.procedure.generated,
-        "input": finalist.recipe.source.settings.input,
-        "phases": list(phases),
-        **use,
-        "accuracy": scores["cascade"].accuracy,
-        **{key: score.model_dump() for key, score in scores.items()},
-        "evaluation": evaluation.model_dump(),
-        "gain": paired_difference(scores["cascade"].per_video, scores["baseline"].per_video).model_dump(),
-        "scores": summarize(outcomes, phases).document(),
-        "tools": tools,
-        "predictions": str(folder),
-    }
-    uses = note_test_use(search.folder, use | {key: result[key] for key in ("accuracy", "evaluation", "gain", "tools")})
-    logged = False
-    with suppress(MlflowException):  # the scores are in the workspace whatever becomes of MLflow
-        runs, prefix = Runs(search), "test_refit" if refit else "test"
-        metrics = evaluation_metrics(evaluation, prefix) | {f"{prefix}/{k}": v for k, v in (tools or {}).items()}
-        runs.log(runs.run_of(finalist.record), time.time(), metrics)
-        runs.log(runs.parent, time.time(), {}, tags={"test_uses": str(len(uses))})
-        logged = True
-    return result | {"uses": len(uses), "logged_to_mlflow": logged}
+    kept = evaluation.strategies["cascade"]
+    gain = paired_difference(kept.per_video, evaluation.strategies["baseline"].per_video)
+    tools = _tool_scores(search, features)
+    found = {"accuracy": kept.accuracy, "evaluation": evaluation.document(), "gain": gain, "tools": tools}
+    use = use.model_copy(update=found)
+    uses = note_test_use(search.folder, use)
+    return HeldOutScores(
+        search=plan.name,
+        generated=plan.data.procedure.generated,
+        input=finalist.recipe.source.settings.input,
+        phases=plan.data.procedure.phases,
+        time=use.time,
+        trial=number,
+        chosen_by=finalist.chosen_by,
+        refit=refit,
+        purpose=purpose,
+        accuracy=kept.accuracy,
+        evaluation=evaluation,
+        gain=gain,
+        scores=scores,
+        tools=tools,
+        predictions=str(folder),
+        uses=uses,
+        logged_to_mlflow=_log_to_mlflow(finalist, use, evaluation, uses),
+    )
+
+
+def score_on_test(
+    name: str, *, workspace: Location = None, trial: int | None = None, refit: bool = False
+) -> HeldOutScores:
+    """Score every strategy on the test videos with the settings that the search chose, and write its predictions.
+
+    Args:
+        name: The search.
+        workspace: The workspace's folder, if it is not the default one.
+        trial: Another trial than the winner.
+        refit: Whether to first retrain every stage on the training plus validation videos.
+    """
+    with Search.reading(workspace, name) as search:
+        if not search.plan.split.test:
+            raise InputError(f"The split of '{name}' has no test videos.")
+        finalist = pick(search, trial)
+        if finalist.recipe.source.settings.input == "imported":
+            refuse_leaks_stated_since(search)
+        return _score(finalist, refit)

@@ -1,58 +1,87 @@
 """Running a finished trial again, from what MLflow holds of it."""
 
 import json
-import tempfile
 from pathlib import Path
-from typing import Any
 
 from mlflow.exceptions import MlflowException
 
-from cholec.data.splits import Split
+from cholec.data.dataset import Dataset
 from cholec.errors import InputError
-from search.planning.new_search import pin_weights
+from cholec.files.writing import scratch_folder
+from cholec.settings import Frozen
+from search.errors import one_line
+from search.planning.weights import pin_weights
 from search.tracking.client import client_for, needs_mlflow
-from search.tracking.run_contents import TRIAL_FILE
+from search.tracking.run_contents import TRIAL_FILE, TrialFile
 from search.trial.chain import run_trial
-from search.trial.records import Record
+from search.trial.sources import FeatureRequest
 from search.trial.stages import Stages
 from search.workspace.cache import Cache
 from search.workspace.datasets import load_dataset
 from search.workspace.folder import Location, Workspace
+from search.workspace.stored import parse_stored
 from search.workspace.version import code_version
 
 
-def rerun(run_id: str, *, workspace: Location = None, data: str | None = None) -> dict[str, Any]:
-    """Train the trial from nothing, in a cache of its own, and set its objective beside the recorded one.
+class Reproduction(Frozen):
+    run_id: str
+    generated: bool
+    objective: float
+    recorded_objective: float
+    code_version: str
+    recorded_code_version: str
 
-    `data` names the dataset in this workspace, if it has another name here. Its content must be the same.
+
+@needs_mlflow()
+def _download(workspace: Workspace, run_id: str, folder: Path) -> TrialFile:
+    client = client_for(workspace)
+    try:
+        file = Path(client.download_artifacts(run_id, TRIAL_FILE, str(folder)))
+        stored = {"format": 1} | json.loads(file.read_bytes())
+    except (MlflowException, OSError, ValueError) as error:
+        raise InputError(f"Found no finished trial under the MLflow run '{run_id}': {one_line(error, 200)}") from None
+    return parse_stored(TrialFile, stored, f"The {TRIAL_FILE} of the run '{run_id}'", "Pick another trial.")
+
+
+def _same_dataset(workspace: Workspace, name: str, trial: TrialFile) -> Dataset:
+    dataset = load_dataset(workspace, name)
+    has_the_videos = set(trial.split.seen) <= dataset.manifest.videos.keys()
+    if not has_the_videos or dataset.manifest.fingerprint(trial.split.seen) != trial.data_fingerprint:
+        raise InputError(f"The dataset '{name}' is not the data that this trial ran on.")
+    return dataset
+
+
+def _require_same_weights(workspace: Workspace, request: FeatureRequest) -> None:
+    if request.weights is None or (workspace.weights / request.weights).exists():
+        return
+    if pin_weights(workspace, request.settings).file_name != request.weights:
+        raise InputError(f"The weights of {request.settings.model} are not the ones that this trial started from.")
+
+
+def rerun(run_id: str, *, workspace: Location = None, data: str | None = None) -> Reproduction:
+    """Train a trial from nothing, in a cache of its own, and set its objective beside the recorded one.
+
+    Args:
+        run_id: The trial's run in MLflow.
+        workspace: The workspace's folder, if it is not the default one.
+        data: The dataset, if it has another name in this workspace. Its content must be the same.
     """
     home = Workspace.open(workspace)
-    with tempfile.TemporaryDirectory(dir=home.root if home.root.is_dir() else None) as scratch, needs_mlflow():
-        try:
-            stored = json.loads(Path(client_for(home).download_artifacts(run_id, TRIAL_FILE, scratch)).read_bytes())
-        except (MlflowException, OSError) as error:
-            raise InputError(f"Found no finished trial under the MLflow run '{run_id}': {str(error)[:200]}") from None
-        record, split = Record.parse_stored(stored["record"], run_id), Split.model_validate(stored["split"])
-        if not record.recipe or not (recorded := record.outcome.result):
+    home.require_writable()
+    with scratch_folder(home.root) as scratch:
+        trial = _download(home, run_id, scratch)
+        record, recorded = trial.record, trial.record.outcome.result
+        if not record.recipe or not recorded:
             raise InputError(f"That trial is {record.state}. Only complete trials can be run again.")
-        dataset = load_dataset(home, data or stored["data"])
-        manifest, source = dataset.manifest, recorded.source
-        if (
-            not set(split.seen) <= manifest.videos.keys()
-            or manifest.fingerprint(split.seen) != stored["data_fingerprint"]
-        ):
-            raise InputError(f"The dataset '{manifest.name}' is not the data that this trial ran on.")
-        pinned = source.weights is None or (home.weights / source.weights).exists()
-        if not pinned and pin_weights(home, source.settings) != source.weights:
-            raise InputError(f"The weights of {source.settings.model} are not the ones that this trial started from.")
-        stages = Stages(Cache(Path(scratch)), home.weights, dataset, split, stored["seed"])
-        recipe = record.recipe.model_copy(update={"source": source})
-        objective = run_trial(stages, recipe, split.folds(stored["folds"])[1:]).result.objective
-    return {
-        "run_id": run_id,
-        "generated": manifest.procedure.generated,
-        "objective": objective,
-        "recorded_objective": recorded.objective,
-        "code_version": code_version(),
-        "recorded_code_version": record.code_version,
-    }
+        dataset = _same_dataset(home, data or trial.data, trial)
+        _require_same_weights(home, recorded.source.request)
+        stages = Stages(Cache(scratch), home.weights, dataset, trial.split, trial.seed)
+        run = run_trial(stages, record.recipe.with_source(recorded.source), trial.more_folds)
+    return Reproduction(
+        run_id=run_id,
+        generated=dataset.manifest.procedure.generated,
+        objective=run.result.objective,
+        recorded_objective=recorded.objective,
+        code_version=code_version(),
+        recorded_code_version=record.code_version,
+    )

@@ -2,126 +2,165 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import ray
 
 from cholec.errors import InputError
-from search.errors import SearchError
+from search.errors import DISK_FULL, SearchError, one_line
 from search.plan import Search
-from search.planning.levels import backbone_domain, kept_backbones, phase_domain
-from search.planning.new_search import check_unchanged, new_search, untrained_sources
+from search.planning.levels import backbone_domain, kept_backbones, phase_domain, untrained_requests
+from search.planning.new_search import new_search
+from search.planning.resuming import resumed_search
 from search.running import worker
-from search.running.cluster import Resources, ray_cluster
+from search.running.cluster import ray_cluster
+from search.running.messages import SearchAddress
 from search.running.progress import OnStatus, Progress
-from search.running.scheduling import DISK_FULL, Observer, Schedule
+from search.running.resources import Resources
+from search.running.scheduling import Observer, Schedule
 from search.running.tuning import run_level
-from search.space.definition import MAX_TRIALS, Budget, Space, read_space
-from search.status.summary import search_status, sole_driver
-from search.study.trials import Domain, Study, open_storage
+from search.space.definition import MAX_TRIALS, Budget
+from search.space.reading import SpaceSource, read_space
+from search.status import logs
+from search.status.documents import Status
+from search.status.locks import sole_driver
+from search.status.summary import search_status
+from search.study.storage import open_storage, study_name
+from search.study.trials import Domain, Study
 from search.tracking.client import check_store
-from search.trial.records import Source
+from search.trial.records import Record
+from search.trial.sources import MadeFeatures, Source
 from search.workspace.folder import Location, Workspace
+from search.workspace.version import code_version
 
-_BACKBONE_TIME_SHARE = 0.7  # of a time limit, for backbone trials and their folds
+_BACKBONE_TIME_SHARE = 0.7  # of a time limit, for backbone trials and their out-of-fold backbones
+_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(s|m|h|d)(?:ec|in)?\s*"
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def parse_duration(written: str | float) -> float:
-    """Seconds, from a number of them or from text such as `90s`, `20m`, `1.5h` or `1h30m`."""
-    if not isinstance(written, str):
-        written = f"{written}s"
-    part = r"(\d+(?:\.\d+)?)\s*(s|m|h|d)(?:ec|in)?\s*"
-    if not re.fullmatch(f"(?:{part})+", written := written.strip().lower()):
-        raise InputError(f"--time takes a duration with its unit, such as 20m, 2h or 1h30m; got '{written}'.")
-    return sum(float(n) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[unit] for n, unit in re.findall(part, written))
+    """Return the seconds in a duration that is `written` as a number of them, or as `90s`, `20m`, `1.5h` or `1h30m`."""
+    text = written.strip().lower() if isinstance(written, str) else f"{written}s"
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+        raise InputError(f"--time takes a duration with its unit, such as 20m, 2h or 1h30m; got '{text}'.")
+    return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
 
 
 class _Driver:
     def __init__(
         self, search: Search, progress: Progress, stack: ExitStack, gpus: int | None, cpus: int | None
     ) -> None:
-        self.search, self._progress, self._stack, self._limits = search, progress, stack, (gpus, cpus)
-        self._space, self._storage = Space.parse(search.plan.space), open_storage(search)
-        self._helpers: list[ray.ObjectRef] = []
+        self._search, self._progress, self._stack = search, progress, stack
+        self._gpus, self._cpus = gpus, cpus
+        self._storage = open_storage(search)
+        self._helpers: list[ray.ObjectRef] = []  # extracting features for running backbone trials
 
     @cached_property
     def _resources(self) -> Resources:
-        """Ray starts only if there is work for it."""
-        resources = self._stack.enter_context(ray_cluster(self.search, *self._limits))
+        """Ray starts here, and so only if there is work for it."""
+        resources = self._stack.enter_context(ray_cluster(self._search, self._gpus, self._cpus))
+        logs.note(self._search.folder, f"Using {resources.cpus} cores and {resources.gpus} GPUs.")
         if resources.gpus:
-            unused = ray.cluster_resources()["GPU"] - resources.gpus
-            self._progress.idle_gpus = lambda: max(0.0, ray.available_resources().get("GPU", 0.0) - unused)
-        if not self._space.trains_backbones:
+            self._watch_idle_gpus(left_out=ray.cluster_resources()["GPU"] - resources.gpus)
+        space = self._search.space
+        if not space.trains_backbones:
             return resources
-        return resources.for_training(self._space.backbone_extremes(), backbone_domain(self.search, self._space)[1])
+        return resources.for_training(space.backbone_extremes, backbone_domain(self._search).trials)
 
-    def _extract(self, source: Source, workers: int) -> list[ray.ObjectRef]:
+    def _watch_idle_gpus(self, left_out: float) -> None:
+        self._progress.idle_gpus = lambda: max(0.0, ray.available_resources().get("GPU", 0.0) - left_out)
+        self._stack.callback(setattr, self._progress, "idle_gpus", lambda: 0.0)  # asking a stopped Ray starts another
+
+    def _start_extracting(self, source: Source, workers: int) -> list[ray.ObjectRef]:
         share = self._resources.share("backbone")
         task = worker.extract.options(num_cpus=share.cpus, num_gpus=share.gpus)
-        return [task.remote(self.search, source) for _ in range(workers)]
+        return [task.remote(SearchAddress.of(self._search), source) for _ in range(workers)]
 
-    def _run(self, domain: Domain, trials: int, deadline: float, budget: Budget) -> Study:
-        def lend_free_gpus(source: Source) -> None:
+    def _run(self, domain: Domain, deadline: float, budget: Budget) -> list[Record]:
+        def lend_free_gpus(source: MadeFeatures) -> None:
             if not schedule.has_work:
-                self._helpers = ray.wait(self._helpers, num_returns=len(self._helpers) or 1, timeout=0)[1]
+                _, self._helpers = ray.wait(self._helpers, num_returns=len(self._helpers) or 1, timeout=0)
                 free = self._resources.share("backbone").slots - schedule.running - len(self._helpers)
-                self._helpers += self._extract(source, free)
+                self._helpers += self._start_extracting(source, free)
 
-        study = Study(self.search, self._storage, domain)
-        observer = Observer(self._progress.clock, self._progress.changed, lend_free_gpus)
-        schedule = Schedule(self.search, study, trials, deadline, budget.pruning or None, observer)
+        search, progress = self._search, self._progress
+        study = Study(self._storage, study_name(search, domain.level), domain, search.plan.seed)
+        observer = Observer(progress.clock, progress.board.update, progress.mirror.send, lend_free_gpus)
+        schedule = Schedule(search, study, deadline, budget.pruning or None, observer)
         if schedule.has_work:
             share = self._resources.share(domain.level)
-            self._progress.stage = "backbones" if domain.level == "backbone" else "phase models"
-            run_level(self.search, schedule, share)
-        if not any(record.state == "complete" for record in study.records()):
-            causes = "\n".join(dict.fromkeys(filter(None, (record.outcome.error for record in study.records()))))
-            raise SearchError(f"No {domain.level} trial completed.\n{causes}")
-        return study
+            progress.enter_stage("backbones" if domain.level == "backbone" else "phase models")
+            run_level(search, schedule, share)
+        records = study.records()
+        if not any(record.state == "complete" for record in records):
+            causes = dict.fromkeys(record.outcome.error for record in records if record.outcome.error)
+            raise SearchError("\n".join([f"No {domain.level} trial completed.", *causes]))
+        return records
 
     def _with_features(self, source: Source) -> Source:
-        """Extracted on every device at once, before the small trials that need them take the devices' shares."""
+        """Extract on every device at once, before the small trials that need the features take the devices' shares."""
         if source.settings.input != "pixels":
             return source
-        self._progress.stage = "features"
+        extractions = self._start_extracting(source, self._resources.share("backbone").slots)
+        self._progress.enter_stage("features")
         try:
-            return ray.get(self._extract(source, self._resources.share("backbone").slots))[0]
-        except ray.exceptions.RayTaskError as error:
-            if isinstance(error.cause, InputError):
-                raise error.cause from None
-            full = self.search.workspace.nearly_full
-            raise SearchError(DISK_FULL if full else f"Extracting {source.label} failed: {error.cause!r}") from None
+            return ray.get(extractions)[0]
+        except ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", error)
+            if isinstance(cause, InputError | SearchError):
+                raise cause from None
+            if self._search.workspace.nearly_full:
+                raise SearchError(DISK_FULL) from None
+            logs.note(self._search.folder, str(error))
+            raise SearchError(
+                f"Extracting {source.label} failed: {type(cause).__name__}: {one_line(cause)}\n"
+                f"See `cholec logs {self._search.plan.name}`."
+            ) from None
+
+    def _search_backbones(self, seconds: float) -> list[Source]:
+        domain = backbone_domain(self._search)
+        budget = self._search.space.backbone_budget
+        time_share = _BACKBONE_TIME_SHARE * domain.trials / (domain.trials + budget.out_of_fold_cost(domain.trials))
+        kept = kept_backbones(self._run(domain, seconds * time_share, budget), budget.keep)
+        for helper in self._helpers:
+            ray.cancel(helper, force=True)
+        sources: list[Source] = list(kept)
+        if budget.out_of_fold > 1:
+            trained = [source for source in kept if source.backbone]
+            sources += [self._with_features(source.made_out_of_fold(budget.out_of_fold)) for source in trained]
+        return sources
 
     def fix_backbones(self, seconds: float) -> None:
-        space, plan = self._space, self.search.plan
-        if plan.backbones:
+        """Finish the first level if it is not finished, within its share of the search's `seconds`."""
+        search = self._search
+        if search.plan.backbones:
             return
-        if space.trains_backbones:
-            domain, trials = backbone_domain(self.search, space)
-            budget = space.backbone_budget
-            share = _BACKBONE_TIME_SHARE * trials / (trials + budget.fold_training(trials))
-            study = self._run(domain, trials, seconds * share, budget)
-            sources = kept_backbones(list(study.records()), budget.keep)
-            for helper in self._helpers:
-                ray.cancel(helper, force=True)
-            if (folds := budget.out_of_fold) > 1:
-                folded = [s.model_copy(update={"folds": folds, "reference": False}) for s in sources if s.key]
-                sources += tuple(map(self._with_features, folded))
+        if search.space.trains_backbones:
+            sources = self._search_backbones(seconds)
         else:
-            sources = tuple(map(self._with_features, plan.borrowed or untrained_sources(self.search, space)))
-        self.search = Search(self.search.workspace, plan.model_copy(update={"backbones": sources}))
-        self.search.save()
+            sources = [self._with_features(source) for source in search.plan.borrowed or untrained_requests(search)]
+        search.fix_backbones(tuple(sources))
 
     def search_phase_models(self, trials: int, seconds: float) -> None:
-        self._run(*phase_domain(self.search, self._space, trials), seconds, self._space.phase_budget)
+        """Run the second level until it has so many `trials`, or the search has run for so many `seconds`."""
+        domain = phase_domain(self._search, trials)
+        if domain.trials < trials:
+            logs.note(self._search.folder, f"The space allows only {domain.trials} different trials.")
+            self._progress.target = domain.trials
+        self._run(domain, seconds, self._search.space.phase_budget)
+
+
+def _check_limits(trials: int | None, gpus: int | None, cpus: int | None) -> None:
+    if trials is not None and not 1 <= trials <= MAX_TRIALS:
+        raise InputError(f"--trials must be from 1 to {MAX_TRIALS:,}.")
+    if (gpus is not None and gpus < 0) or (cpus is not None and cpus < 1):
+        raise InputError("--gpus must be at least 0, and --cpus at least 1.")
 
 
 def run_search(
-    space: str | Path | Mapping[str, Any],
+    space: SpaceSource,
     data: str,
     name: str,
     *,
@@ -134,34 +173,44 @@ def run_search(
     gpus: int | None = None,
     cpus: int | None = None,
     on_status: OnStatus | None = None,
-) -> dict[str, Any]:
+) -> Status:
     """Run, resume or extend a search, and return its status.
 
-    `trials` is the total of phase-model trials, and `time` the total over all resumes; once it has passed no trial
-    starts. With `time` alone, the space's own number of trials does not apply.
+    Args:
+        space: A YAML file, the name of a shipped space, or a mapping.
+        data: The name of a prepared dataset.
+        name: The search's name. If it is in use, that search is resumed.
+        workspace: The workspace's folder, if it is not the default one.
+        trials: The total of phase-model trials, in place of the space's own number.
+        time: The total over all resumes, in seconds or as text such as `2h`, after which no trial starts. With `time`
+            alone, the space's own number of trials does not apply.
+        seed: Decides all draws and starting weights. The default is 0.
+        overrides: Changes to the space, each in the form `key=value`.
+        warm_start: An earlier search, whose best settings are tried first.
+        gpus: The most GPUs to use.
+        cpus: The most cores to use.
+        on_status: Is given the status as a dictionary twice a second, on another thread.
     """
-    home, tree = Workspace.open(workspace), read_space(space, overrides)
-    planned = Space.parse(tree).phase_budget.trials
+    home = Workspace.open(workspace)
+    parsed = read_space(space, overrides)
     seconds = math.inf if time is None else parse_duration(time)
-    if not 1 <= (1 if trials is None else trials) <= MAX_TRIALS or (gpus or 0) < 0 or (cpus is not None and cpus < 1):
-        raise InputError(f"--trials must be from 1 to {MAX_TRIALS:,}, --gpus at least 0 and --cpus at least 1.")
-    target = trials or (planned if time is None else None)
+    _check_limits(trials, gpus, cpus)
+    target = trials or (parsed.phase_budget.trials if time is None else None)
     home.require("dataset", data, home.datasets())
     check_store(home)
     with sole_driver(home, name):
+        home.remove_abandoned_drafts()
         if home.nearly_full:
             raise SearchError(DISK_FULL)
         if name in home.searches():
-            check_unchanged(search := Search.open(home, name), tree, data, seed)
+            search = resumed_search(home, name, parsed, data, seed)
         else:
-            search = new_search(home, name, tree, data, seed, warm_start)
-            open_storage(search)
+            search = new_search(home, name, parsed, data, seed, warm_start)
+            open_storage(search)  # a search whose database cannot be reached is not stored
             search.save()
+        logs.note(search.folder, "\n".join([f"Running with code {code_version()}.", *search.plan.notices]))
         with Progress(search, target, on_status) as progress, ExitStack() as stack:
             driver = _Driver(search, progress, stack, gpus, cpus)
-            try:
-                driver.fix_backbones(seconds)
-                driver.search_phase_models(target or MAX_TRIALS, seconds)
-            finally:
-                progress.idle_gpus = lambda: 0.0
+            driver.fix_backbones(seconds)
+            driver.search_phase_models(target or MAX_TRIALS, seconds)
     return search_status(name, workspace=home)

@@ -1,18 +1,18 @@
-"""`--set key=value` on a space's tree, as written, before its distributions are parsed."""
+"""`--set key=value` on a space as it is written, before its distributions are parsed."""
 
 import copy
 from typing import Any
 
 from cholec.errors import InputError, suggestion
+from cholec.settings import Tree
 from cholec.temporal.registry import architecture_named
 from search.space.distributions import is_distribution
 
-Tree = dict[str, Any]
 
-
-def _options(value: Any) -> Tree:
-    """The named options of a choice, each with a body that can be written to."""
-    if not is_distribution(value) or not isinstance(options := value.get("choice"), dict):
+def _named_options(value: Any) -> Tree:
+    """Return the named options of a choice, each with a body that can be written to. Other values have none."""
+    options = value.get("choice") if is_distribution(value) else None
+    if not isinstance(options, dict):
         return {}
     options.update({name: {} for name, body in options.items() if body is None})
     return {name: body for name, body in options.items() if isinstance(body, dict)}
@@ -23,44 +23,58 @@ def _varies(value: Any) -> bool:
 
 
 def _narrowed(current: Any, value: Any) -> Any:
-    """Picking some of a choice's named options keeps their settings."""
+    """Return what takes the place of `current`. Picking some of a choice's named options keeps their settings."""
     names = value.get("choice") if is_distribution(value) else [value]
-    options = _options(current)
-    if (
-        isinstance(names, list)
-        and names
-        and all(isinstance(name, str) for name in names)
-        and options.keys() & set(names)
-    ):
+    options = _named_options(current)
+    are_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    if are_names and options.keys() & set(names):
         return {"choice": {name: options.get(name, {}) for name in names}}
     return copy.deepcopy(value)
 
 
-def override(section: Tree, path: list[str], value: Any, add: bool = True) -> None:
-    """Set `path` in `section`, and wherever a named option or a reference trial would hide it."""
-    key, references = path[0], section.get("reference")
-    hiding = [body for each in section.values() for body in _options(each).values()]
+def _bodies_that_take_precedence(section: Tree, value: Any) -> list[Tree]:
+    bodies = [body for setting in section.values() for body in _named_options(setting).values()]
+    references = section.get("reference")
     if isinstance(references, list) and not _varies(value):  # a reference trial is fixed
-        hiding += [body for body in references if isinstance(body, dict)]
-    for body in hiding:
+        bodies += [body for body in references if isinstance(body, dict)]
+    return bodies
+
+
+def _architectures_with(key: str, section: Tree) -> list[Tree]:
+    options = _named_options(section.get("architecture"))
+    return [body for name, body in options.items() if key in architecture_named(name).model_fields]
+
+
+def override(section: Tree, path: list[str], value: Any, add: bool = True) -> None:
+    """Set a value in place, and also wherever a named option or a reference trial would hide it.
+
+    Args:
+        section: The space, or a part of it.
+        path: The keys that lead from there to the value.
+        value: The new value.
+        add: Whether to add the key where it is missing.
+    """
+    key, *rest = path
+    for body in _bodies_that_take_precedence(section, value):
         override(body, path, value, add=False)
-    architectures = _options(section.get("architecture")) if add and key not in section else {}
-    if owners := [body for name, body in architectures.items() if key in architecture_named(name).model_fields]:
-        for body in owners:  # the other architectures have no such setting
+    owners = _architectures_with(key, section) if add and key not in section else []
+    if owners:  # the other architectures have no such setting
+        for body in owners:
             override(body, path, value)
         return
 
     inner = section.get(key)
-    if len(path) == 1:
+    options = _named_options(inner)
+    if not rest:
         if add or key in section:
             section[key] = _narrowed(inner, value)
-    elif isinstance(inner, dict) and (path[1] in inner or not is_distribution(inner)):
-        override(inner, path[1:], value, add)
-    elif path[1] in _options(inner):
-        override(section[key]["choice"], path[1:], value, add)
+    elif isinstance(inner, dict) and (rest[0] in inner or not is_distribution(inner)):
+        override(inner, rest, value, add)
+    elif rest[0] in options:
+        override(section[key]["choice"], rest, value, add)
     elif add and (inner is None or (key == "backbone" and isinstance(inner, str))):
         section[key] = {} if inner is None else {"model": inner}
-        override(section[key], path[1:], value)
+        override(section[key], rest, value)
     elif add:
-        valid = suggestion(path[1], _options(inner)) if _options(inner) else f"Set '{key}' whole."
-        raise InputError(f"--set: '{key}' has no part '{path[1]}'. {valid}")
+        remedy = suggestion(rest[0], options) if options else f"Set '{key}' whole."
+        raise InputError(f"--set: '{key}' has no part '{rest[0]}'. {remedy}")

@@ -1,74 +1,87 @@
 """A JSON schema of spaces, made from the settings classes, with which editors can check and complete one."""
 
 import json
-from collections.abc import Iterable
-from typing import Any
 
 from cholec.backbones.settings import Backbone
 from cholec.cascade.sweep import Sweep
-from cholec.settings import Settings
+from cholec.settings import Document, Settings
 from cholec.temporal.base import Training
 from cholec.temporal.network import Ensemble
 from cholec.temporal.reading import Reading
 from cholec.temporal.registry import ARCHITECTURES
-from search.space.definition import BackboneBudget, Budget, Top
+from search.space.definition import BackboneBudget, Budget, TopLevel
 
-Schema = dict[str, Any]
+_ARCHITECTURE_NAME = {"anyOf": [{"enum": list(ARCHITECTURES)}, {"type": "string", "pattern": ":"}]}
 
 
-def _object(properties: Schema) -> Schema:
+def _object(properties: Document) -> Document:
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
-def _fields(kinds: Iterable[type[Settings]], definitions: Schema) -> Schema:
-    fields: Schema = {}
+def _section(name: str) -> Document:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+def _fields(definitions: Document, *kinds: type[Settings]) -> Document:
+    """Return the schemas of the fields of all these `kinds`, and add the types that they refer to to `definitions`."""
+    fields: Document = {}
     for kind in kinds:
         schema = kind.model_json_schema()
         definitions |= schema.get("$defs", {})
-        for name, field in schema["properties"].items():  # architectures may give one name different bounds
-            fields[name] = {"anyOf": [fields[name], field]} if name in fields and fields[name] != field else field
+        for name, field in schema["properties"].items():
+            differs = name in fields and fields[name] != field  # architectures may give one name different bounds
+            fields[name] = {"anyOf": [fields[name], field]} if differs else field
     return fields
 
 
-def _searchable(field: Schema, section: str) -> Schema:
-    """The value itself, or a distribution of it. A named option may set any key of its section."""
+def _searchable_field(field: Document, section: str) -> Document:
+    """Allow the value itself, or a distribution of it. A named option may set any key of its section."""
     if "$ref" in field:
         return {"type": "object"}
     bounds = {"type": "array", "items": field, "minItems": 2, "maxItems": 2}
-    named = {
-        "type": "object",
-        "propertyNames": field,
-        "additionalProperties": {"anyOf": [{"type": "null"}, {"$ref": f"#/$defs/{section}"}]},
-    }
-    kinds: Schema = {"choice": {"anyOf": [{"type": "array", "items": field}, named]}}
+    option_body = {"anyOf": [{"type": "null"}, _section(section)]}
+    named_options = {"type": "object", "propertyNames": field, "additionalProperties": option_body}
+    kinds: Document = {"choice": {"anyOf": [{"type": "array", "items": field}, named_options]}}
     kinds |= dict.fromkeys(("uniform", "log", "int", "log_int"), bounds)
-    return {"anyOf": [field, _object(kinds)]} | {key: field[key] for key in ("description", "default") if key in field}
+    hints = {key: field[key] for key in ("description", "default") if key in field}
+    return {"anyOf": [field, _object(kinds)]} | hints
+
+
+def _searchable(fields: Document, section: str) -> Document:
+    return {name: _searchable_field(field, section) for name, field in fields.items()}
+
+
+def _network(definitions: Document, section: str, more_fields: Document) -> Document:
+    fields = _fields(definitions, *ARCHITECTURES.values(), Reading, Training)
+    searchable = _searchable(fields | {"architecture": _ARCHITECTURE_NAME} | more_fields, section)
+    searchable["architecture"]["anyOf"].append({"type": "object", "propertyNames": _ARCHITECTURE_NAME})
+    return searchable
+
+
+def _cascade(definitions: Document) -> Document:
+    fields = _fields(definitions, Sweep)
+    searchable = _searchable({name: field.get("items", field) for name, field in fields.items()}, "cascade")
+    steps = _object({key: {"type": "number"} for key in ("from", "to", "step")})
+    for name in ("buffer_size", "threshold"):
+        searchable[name]["anyOf"] += [fields[name], _object({"sweep": {"anyOf": [fields[name], steps]}})]
+    return searchable
 
 
 def schema_text() -> str:
-    definitions: Schema = {}
-    names = {"anyOf": [{"enum": list(ARCHITECTURES)}, {"type": "string", "pattern": ":"}]}
-    network = _fields([*ARCHITECTURES.values(), Reading, Training], definitions) | {"architecture": names}
-    sweep = _fields([Sweep], definitions)
-    sections = {
-        "backbone": _fields([Backbone], definitions),
-        "phase_model": network | _fields([Ensemble], definitions),
-        "transition": network | {"context": {"enum": ["full", "clip"]}},
-        "cascade": {name: field.get("items", field) for name, field in sweep.items()},
+    """Return the schema as JSON."""
+    definitions: Document = {}
+    backbone = _searchable(_fields(definitions, Backbone), "backbone")
+    backbone |= _fields(definitions, BackboneBudget) | {"from": {"type": "string"}}
+    phase_model = _network(definitions, "phase_model", _fields(definitions, Ensemble))
+    phase_model |= _fields(definitions, Budget) | {"transition": _section("transition")}
+    transition = _network(definitions, "transition", {"context": {"enum": ["full", "clip"]}})
+    cascade = _cascade(definitions)
+    top = _fields(definitions, TopLevel) | {
+        "backbone": {"anyOf": [{"type": "string"}, _section("backbone")]},
+        "phase_model": _section("phase_model"),
+        "cascade": _section("cascade"),
     }
-    drawn = {
-        name: {key: _searchable(field, name) for key, field in fields.items()} for name, fields in sections.items()
-    }
-    for name in ("buffer_size", "threshold"):
-        steps = _object({key: {"type": "number"} for key in ("from", "to", "step")})
-        drawn["cascade"][name]["anyOf"] += [sweep[name], _object({"sweep": {"anyOf": [sweep[name], steps]}})]
-    for name in ("phase_model", "transition"):
-        drawn[name]["architecture"]["anyOf"].append({"type": "object", "propertyNames": names})
-    drawn["backbone"] |= _fields([BackboneBudget], definitions) | {"from": {"type": "string"}}
-    drawn["phase_model"] |= _fields([Budget], definitions) | {"transition": {"$ref": "#/$defs/transition"}}
-    top = _fields([Top], definitions) | {name: {"$ref": f"#/$defs/{name}"} for name in ("phase_model", "cascade")}
-    top["backbone"] = {"anyOf": [{"type": "string"}, {"$ref": "#/$defs/backbone"}]}
-    definitions |= {name: _object(fields) for name, fields in drawn.items()}
-    return json.dumps(
-        {"$schema": "https://json-schema.org/draft/2020-12/schema", **_object(top), "$defs": definitions}, indent=1
-    )
+    sections = {"backbone": backbone, "phase_model": phase_model, "transition": transition, "cascade": cascade}
+    definitions |= {name: _object(fields) for name, fields in sections.items()}
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **_object(top), "$defs": definitions}
+    return json.dumps(schema, indent=1)

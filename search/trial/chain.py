@@ -15,34 +15,48 @@ from cholec.learning import Epoch, OnEpoch
 from cholec.metrics.protocols import accuracy
 from cholec.recognizer import member_names
 from cholec.temporal.network import PhaseModels
-from search.trial.networks import Networks
+from search.trial.backbones import ready_backbone
+from search.trial.features import Features, features_of, share_the_work
+from search.trial.networks import Networks, learnable_pairs
+from search.trial.plugins import require_unchanged
 from search.trial.records import Recipe, Result
-from search.trial.stages import Features, Stages, Stored
+from search.trial.sources import MadeFeatures, for_retraining
+from search.trial.stages import CachedNetwork, Stages
 
 
 class Watcher:
-    """Told of a trial's progress. It stops the trial by raising."""
+    """Is told of a trial's progress, and stops the trial by raising."""
 
-    def backbone_epoch(self, epoch: Epoch) -> None: ...
+    def backbone_epoch(self, epoch: Epoch) -> None:
+        """The backbone has finished `epoch`."""
 
-    def backbone_ready(self, features: Features) -> None: ...
+    def backbone_ready(self, source: MadeFeatures) -> None:
+        """The backbone is trained, and the features of `source` are about to be extracted."""
 
-    def baseline_epoch(self, epoch: Epoch) -> None: ...
+    def baseline_epoch(self, epoch: Epoch) -> None:
+        """The first fold's baseline has finished `epoch`."""
 
-    def fold_done(self, objective: float) -> None: ...
+    def fold_done(self, objective: float) -> None:
+        """Another fold is about to start, and those so far have reached `objective`."""
 
 
 @dataclass(frozen=True)
 class Cascade:
-    members: list[Stored]  # the baseline, then its companions
-    transitions: list[Stored | None]  # None where the training videos lack one of the pair's phases
+    members: list[CachedNetwork]  # the baseline, then the rest of its ensemble
+    transitions: list[CachedNetwork | None]  # None where the training videos lack one of the pair's phases
     temperature: float
 
     @property
-    def networks(self) -> dict[str, Stored]:
-        """By their prefix in a recognizer's weights."""
+    def networks(self) -> dict[str, CachedNetwork]:
+        """The networks by their prefix in a recognizer's weights."""
         members = dict(zip(member_names(len(self.members)), self.members, strict=True))
-        return members | {f"transition.{i}": own for i, own in enumerate(self.transitions) if own}
+        return members | {f"transition.{pair}": network for pair, network in enumerate(self.transitions) if network}
+
+
+@dataclass(frozen=True)
+class _Fold:
+    cascade: Cascade
+    evidence: dict[str, Evidence]  # for its validation videos
 
 
 @dataclass(frozen=True)
@@ -53,70 +67,109 @@ class Run:
     result: Result
 
 
-def _fit(
-    stages: Stages, features: Features, models: PhaseModels, on_epoch: OnEpoch | None
-) -> tuple[Cascade, dict[str, Evidence]]:
-    networks = Networks(stages, features)
-    members = [networks.trained(models.baseline, on_epoch=on_epoch), *map(networks.trained, models.companions)]
-    transitions = [
-        networks.trained(models.transition, (pair, models.context)) if networks.can_learn(pair) else None
-        for pair in range(len(stages.dataset.manifest.procedure.phases) - 1)
-    ]
-    truths = list(map(stages.dataset.phases, stages.split.val))
-    baseline = list(map(ensemble_logits, zip(*(member.logits for member in members), strict=True)))
-    truth, logits = np.concatenate(truths), np.concatenate(baseline)
-    temperature = fit_temperature(logits[truth != UNLABELLED], truth[truth != UNLABELLED])
-    evidence = {
-        video: Evidence(truths[i], own, pair_picks(own, [t.logits[i] if t else None for t in transitions]), temperature)
-        for i, (video, own) in enumerate(zip(stages.split.val, baseline, strict=True))
-    }
-    return Cascade(members, transitions, temperature), evidence
-
-
-def _judge(features: Features, cascades: list[Cascade], evidence: dict[str, Evidence], sweep: Sweep) -> Result:
-    choices = choose_strategies(list(evidence.values()), sweep)
-    own = (logits.argmax(axis=1) for cascade in cascades for logits in cascade.members[0].logits)
-    return Result(
-        own_accuracy=float(
-            np.mean([accuracy(ids, video.truth) for ids, video in zip(own, evidence.values(), strict=True)])
-        ),
-        source=features.source,
-        evaluation=evaluate(evidence, {name: choice.held_out for name, choice in choices.items()}),
-        strategies={name: choice.kept for name, choice in choices.items()},
-        temperature=cascades[0].temperature,
-        backbone_epoch=features.backbone.best if features.backbone else None,
-        cache_keys=[network.entry.path.name for cascade in cascades for network in cascade.networks.values()],
-    )
-
-
 def run_trial(stages: Stages, recipe: Recipe, more_folds: Sequence[Split] = (), watcher: Watcher | None = None) -> Run:
+    """Run every stage of a trial that the cache does not hold yet, and score it.
+
+    Args:
+        stages: The data, the split and the seed.
+        recipe: What to train.
+        more_folds: For cross-validation, the folds after the split itself.
+        watcher: Is told of the progress, and may stop the trial.
+    """
     watcher = watcher or Watcher()
-    features = stages.features(recipe.source, watcher.backbone_epoch)
-    watcher.backbone_ready(features)
-    features.share_work(stages.split.seen)
-    cascade, evidence = _fit(stages, features, recipe.models, watcher.baseline_epoch)
-    cascades = [cascade]
-    for fold in more_folds:
-        watcher.fold_done(_judge(features, cascades, evidence, recipe.sweep).objective)
-        another, more = _fit(replace(stages, split=fold), features, recipe.models, None)
-        cascades, evidence = [*cascades, another], evidence | more
-    return Run(features, cascade, evidence, _judge(features, cascades, evidence, recipe.sweep))
+    require_unchanged(stages.plugins, [*recipe.models.members, recipe.models.transition])
+    backbone = ready_backbone(stages, recipe.source, watcher.backbone_epoch)
+    watcher.backbone_ready(backbone.source)
+    share_the_work(stages, backbone, stages.split.seen)
+    features = features_of(stages, backbone)
+    folds = [_train_fold(stages, features, recipe.models, watcher.baseline_epoch)]
+    for split in more_folds:
+        watcher.fold_done(_scored(features, folds, recipe.sweep).result.objective)
+        folds.append(_train_fold(replace(stages, split=split), features, recipe.models))
+    return _scored(features, folds, recipe.sweep)
+
+
+def restore_trial(stages: Stages, recipe: Recipe, more_folds: Sequence[Split], cache_keys: Sequence[str]) -> Run:
+    """Return a finished trial from the very networks that were scored, whichever release trained them.
+
+    The first three arguments are those of `run_trial`, which trains it again if any of its `cache_keys` is gone.
+    """
+    entries = [stages.cache.get("network", key) for key in cache_keys]
+    if not all(entries):
+        return run_trial(stages, recipe, more_folds)
+    require_unchanged(stages.plugins, [*recipe.models.members, recipe.models.transition])
+    networks = (CachedNetwork(entry) for entry in entries if entry)
+    folds = []
+    for split in (stages.split, *more_folds):
+        fold_stages = replace(stages, split=split)
+        members = [next(networks) for _ in recipe.models.members]
+        transitions = [next(networks) if learnable else None for learnable in learnable_pairs(fold_stages)]
+        folds.append(_calibrated(fold_stages, members, transitions))
+    features = features_of(stages, ready_backbone(stages, recipe.source))
+    return _scored(features, folds, recipe.sweep)
 
 
 def refit(stages: Stages, recipe: Recipe, run: Run) -> tuple[Features, Cascade]:
-    """Every stage again, on training plus validation videos, for the epochs that `run` chose."""
-    stages, models, chosen = replace(stages, split=stages.split.for_refit()), recipe.models, run.cascade
-    untrained = run.features.source.untrained()
-    features = stages.features(
-        untrained, stop_after=run.features.backbone.best.number if run.features.backbone else None
-    )
+    """Train `recipe` again on the training plus validation videos of `stages`, for the epochs that `run` chose."""
+    stages = replace(stages, split=stages.split.for_refit())
+    models, chosen = recipe.models, run.cascade
+    backbone_epochs = run.features.backbone.best.number if run.features.backbone else None
+    backbone = ready_backbone(stages, for_retraining(run.features.source), stop_after=backbone_epochs)
+    features = features_of(stages, backbone)
     networks = Networks(stages, features)
     members = [
-        networks.trained(network, epochs=own.best_epochs)
-        for network, own in zip(models.members, chosen.members, strict=True)
+        networks.trained(settings, epochs=member.best_epochs)
+        for settings, member in zip(models.members, chosen.members, strict=True)
     ]
     transitions = [
-        networks.trained(models.transition, (pair, models.context), epochs=own.best_epochs) if own else None
-        for pair, own in enumerate(chosen.transitions)
+        networks.trained(models.transition, (pair, models.context), epochs=network.best_epochs) if network else None
+        for pair, network in enumerate(chosen.transitions)
     ]
     return features, Cascade(members, transitions, chosen.temperature)
+
+
+def _train_fold(stages: Stages, features: Features, models: PhaseModels, on_epoch: OnEpoch | None = None) -> _Fold:
+    networks = Networks(stages, features)
+    baseline = networks.trained(models.baseline, on_epoch=on_epoch)
+    other_members = [networks.trained(settings) for settings in models.members[1:]]
+    transitions = [
+        networks.trained(models.transition, (pair, models.context)) if learnable else None
+        for pair, learnable in enumerate(learnable_pairs(stages))
+    ]
+    return _calibrated(stages, [baseline, *other_members], transitions)
+
+
+def _calibrated(stages: Stages, members: list[CachedNetwork], transitions: list[CachedNetwork | None]) -> _Fold:
+    videos = stages.split.val
+    truths = [stages.dataset.phases(video) for video in videos]
+    logits = [ensemble_logits([member.logits[index] for member in members]) for index in range(len(videos))]
+    pooled_truth = np.concatenate(truths)
+    labelled = pooled_truth != UNLABELLED
+    temperature = fit_temperature(np.concatenate(logits)[labelled], pooled_truth[labelled])
+    evidence = {}
+    for index, video in enumerate(videos):
+        pair_logits = [network.logits[index] if network else None for network in transitions]
+        evidence[video] = Evidence(truths[index], logits[index], pair_picks(logits[index], pair_logits), temperature)
+    return _Fold(Cascade(members, transitions, temperature), evidence)
+
+
+def _scored(features: Features, folds: list[_Fold], sweep: Sweep) -> Run:
+    evidence: dict[str, Evidence] = {}
+    own_accuracies = []
+    cache_keys = []
+    for fold in folds:
+        evidence |= fold.evidence
+        cache_keys += [network.entry.key for network in fold.cascade.networks.values()]
+        for logits, video in zip(fold.cascade.members[0].logits, fold.evidence.values(), strict=True):
+            own_accuracies.append(accuracy(logits.argmax(axis=1), video.truth))
+    choices = choose_strategies(list(evidence.values()), sweep)
+    result = Result(
+        source=features.source,
+        evaluation=evaluate(evidence, {name: choice.held_out for name, choice in choices.items()}),
+        strategies={name: choice.kept for name, choice in choices.items()},
+        own_accuracy=float(np.mean(own_accuracies)),
+        temperature=folds[0].cascade.temperature,
+        backbone_epoch=features.backbone.best if features.backbone else None,
+        cache_keys=cache_keys,
+    )
+    return Run(features, folds[0].cascade, evidence, result)

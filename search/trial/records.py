@@ -1,67 +1,60 @@
 """What a trial is given, and what is kept of it."""
 
-from collections.abc import Iterable
-from typing import Any, Literal
+import copy
+from collections.abc import Iterable, Mapping
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from cholec.backbones.settings import Backbone
 from cholec.cascade.evaluation import Evaluation
 from cholec.cascade.strategies import Strategy
 from cholec.cascade.sweep import Sweep
-from cholec.device import Precision
 from cholec.learning import Epoch
-from cholec.settings import Settings
+from cholec.settings import Document, Migration, Settings
+from cholec.temporal.migration import without_loss_stride
 from cholec.temporal.network import PhaseModels
-
-Level = Literal["backbone", "phase_model"]
-State = Literal["running", "complete", "pruned", "failed"]
-
-
-class Source(Settings):
-    """Where a trial's features come from. `precision`, `key`, `threads` and `seed` are set once it exists."""
-
-    settings: Backbone
-    weights: str | None = None  # the starting weights' file in the workspace
-    precision: Precision | None = None
-    key: str | None = None  # the trained backbone's, in the cache
-    threads: int | None = None  # that trained it; on a CPU, another number gives another result
-    seed: int | None = None
-    folds: int = 1  # above 1, each training video's features come from a backbone that did not train on it
-    reference: bool = False
-
-    def untrained(self) -> "Source":
-        """For training the same backbone under another seed or on other videos."""
-        return self.model_copy(update=dict.fromkeys(["key", "precision", "threads", "seed"])) if self.key else self
-
-    @property
-    def label(self) -> str:
-        how = self.settings.task + ", out of fold" * (self.folds > 1)
-        return self.settings.model + (f" ({how})" if self.settings.input == "pixels" else "")
+from search.trial.kinds import Level, Params, TrialStatus
+from search.trial.sources import MadeFeatures, Source, migrated_source
 
 
 class Recipe(Settings):
+    """All that a trial is asked to do."""
+
     source: Source
     models: PhaseModels
     sweep: Sweep
 
+    def with_source(self, source: Source) -> "Recipe":
+        """Return the same phase models on the features of `source`."""
+        return self.model_copy(update={"source": source})
+
     def with_companions(self, best_first: Iterable["Recipe"]) -> "Recipe":
-        """Its ensemble filled from other recipes' baselines on the same features, which the cache already holds."""
-        members, others = [self.models.baseline], iter(best_first)
-        while len(members) < self.models.ensemble and (other := next(others, None)):
+        """Fill the ensemble with the baselines of those `best_first` recipes that have the same features.
+
+        The cache already holds those networks, so they cost nothing to train.
+        """
+        if self.models.ensemble == 1:
+            return self
+        members = [self.models.baseline]
+        for other in best_first:
             if other.source == self.source and other.models.baseline not in members:
                 members.append(other.models.baseline)
-        return self.model_copy(update={"models": self.models.model_copy(update={"companions": tuple(members[1:])})})
+            if len(members) == self.models.ensemble:
+                break
+        models = self.models.model_copy(update={"companions": tuple(members[1:])})
+        return self.model_copy(update={"models": models})
 
 
 class Result(Settings):
-    source: Source
+    """A complete trial's scores, and what was chosen and trained to reach them."""
+
+    source: MadeFeatures
     evaluation: Evaluation  # each video scored with settings chosen on the others
     strategies: dict[str, Strategy]  # chosen on all the videos
-    own_accuracy: float = 0  # of its baseline without companions
+    own_accuracy: float = 0  # of its baseline without the rest of its ensemble
     temperature: float
     backbone_epoch: Epoch | None
-    cache_keys: list[str]  # of its phase networks
+    cache_keys: list[str]  # of its phase networks: for each fold, the ensemble's members and then the pairs
 
     @property
     def objective(self) -> float:
@@ -74,21 +67,36 @@ class Outcome(Settings):
     result: Result | None = None
     error: str | None = None
     traceback: str | None = None
-    disk_full: bool = False
     computed: dict[str, int] = Field(default_factory=dict)  # stages that missed the cache, by kind
     device: str = ""
     began: float = 0
     ended: float = 0
 
 
+def _record_from_format_1(stored: Document) -> Document:
+    record = copy.deepcopy(stored)
+    recipe, outcome = record["recipe"], record["outcome"]
+    del outcome["disk_full"]
+    if outcome["result"]:
+        outcome["result"]["source"] = migrated_source(outcome["result"]["source"])
+    if recipe:
+        recipe["source"] = migrated_source(recipe["source"])
+        recipe["models"] = without_loss_stride(recipe["models"])
+    return record
+
+
 class Record(Settings):
-    format: Literal[1] = 1
+    """Everything about one trial. Optuna's storage holds it as the trial's `record` attribute."""
+
+    migrations: ClassVar[Mapping[int, Migration]] = {1: _record_from_format_1}
+
+    format: Literal[2] = 2
     level: Level
     number: int
-    state: State = "running"
+    state: TrialStatus = "running"
     reference: bool
-    params: dict[str, Any]  # what the sampler chose
-    recipe: Recipe | None  # None if those choices do not go together
+    params: Params
+    recipe: Recipe | None  # None if the sampler's choices do not go together
     code_version: str
     started: float
     finished: float | None = None
@@ -103,7 +111,7 @@ class Record(Settings):
 
     @property
     def group(self) -> str:
-        """Trials of one group are alike enough to be compared early."""
+        """The backbone's task or the architecture's name. Trials of one group are alike enough to compare early."""
         if self.recipe is None:
             return ""
         return self.recipe.source.settings.task if self.level == "backbone" else self.recipe.models.baseline.name

@@ -11,6 +11,9 @@ import search
 
 @cache
 def code_version() -> str:
-    """The release, and a hash of the source that also tells edited checkouts apart."""
-    sources = [file for package in (cholec, search) for file in sorted(Path(package.__path__[0]).rglob("*.py"))]
-    return f"{version('cholec-search')}+{hashlib.sha256(b''.join(map(Path.read_bytes, sources))).hexdigest()[:10]}"
+    """Return the release, with a hash of the source that also tells edited checkouts apart."""
+    source = hashlib.sha256()
+    for package in (cholec, search):
+        for file in sorted(Path(package.__path__[0]).rglob("*.py")):
+            source.update(file.read_bytes())
+    return f"{version('cholec-search')}+{source.hexdigest()[:10]}"

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 import pytest
 from mlflow import MlflowClient
 
-from search.running.cluster import Resources, Share
+from search.running.resources import Resources, Share
 from tests import stores
 from tests.commands import background, cholec, finished, free_port, last_status, needs_namespaces, wait_until, words
 from tests.services import ROOT, Cluster, mlflow_server, postgres

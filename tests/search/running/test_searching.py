@@ -9,13 +9,13 @@ from contextlib import closing
 import mlflow
 import optuna
 import pytest
+from search.study.trial_rows import store_end, store_start
 
 import search
 from search.errors import SearchError
 from search.plan import Search
 from search.report.tables import STRATEGIES
-from search.study.trial_rows import store_end, store_start
-from search.study.trials import read_records
+from search.study.storage import read_records
 from search.tracking.runs import Runs
 from search.workspace.folder import Workspace
 from tests import stores

@@ -9,11 +9,13 @@ from search.plan import Search
 from search.planning.levels import phase_domain
 from search.planning.new_search import new_search, untrained_sources
 from search.space import distributions
-from search.space.definition import Pruning, Space, backbone_from, phase_models_from, read_space
+from search.space.definition import Pruning, Space, backbone_from, phase_models_from
+from search.space.reading import read_space
 from search.space.schema import schema_text
 from search.space.shipped import shipped_spaces
 from search.study.pruning import Rungs
-from search.study.trials import Study, open_storage
+from search.study.storage import open_storage
+from search.study.trials import Study
 from search.trial.records import Outcome, Record
 from search.workspace.folder import Workspace
 from tests.spaces import TOOLS
@@ -170,7 +172,7 @@ def study_of(workspace, sampler):
 
 @pytest.mark.parametrize("sampler", ["tpe", "random", "qmc", "gp", "grid"])
 def test_a_sampler_repeats_no_point_across_resumes_and_an_unfinished_trial_keeps_its_own(prepared, _searched, sampler):
-    from search.study.trials import ranked, read_records
+    from search.study.storage import ranked, read_records
 
     result = ranked(read_records(Search.open(Workspace(_searched), "first"), "phase_model"))[0].outcome.result
     points = []

@@ -11,7 +11,8 @@ from cholec.cascade.sweep import Sweep
 from cholec.data.splits import Split
 from cholec.temporal.network import PhaseModels
 from search.trial.chain import run_trial
-from search.trial.records import Recipe, Source
+from search.trial.records import Recipe
+from search.trial.sources import Source
 from search.trial.stages import Stages
 from search.workspace.cache import Cache
 from search.workspace.datasets import load_dataset
