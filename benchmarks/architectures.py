@@ -1,4 +1,4 @@
-"""All five architectures on the tool-signal track's validation videos.
+"""Five architectures on the tool-signal track's validation videos.
 
 Usage: python -m benchmarks.architectures FOLDER WORKSPACE
 """
@@ -13,8 +13,13 @@ from search.workspace.folder import Workspace
 
 TRAINING = {"epochs": 12, "lr": 3e-3, "schedule": "cosine"}
 HEAD = {"architecture": "trans_svnet", "epochs": 2, "lr": 1e-3, "schedule": "constant", "tecno_training": TRAINING}
-REFERENCES = [{"architecture": name} for name in ("tecno", "gru", "lstm", "rnn")]
-REFERENCES[1:1] = [HEAD]
+REFERENCES = [
+    {"architecture": "tecno"},
+    HEAD,
+    {"architecture": "gru"},
+    {"architecture": "lstm"},
+    {"architecture": "rnn"},
+]
 SPACE = {"backbone": "tool_signals", "phase_model": TRAINING | {"trials": 5, "reference": REFERENCES}}
 COLUMNS = {
     "baseline": "Baseline",
@@ -35,7 +40,7 @@ def main(folder: str, workspace: str) -> None:
         accuracies = [percent(scores[column].accuracy, 1) for column in COLUMNS]
         rows.append([name, *accuracies, percent(scores["cascade"].transition_share, 1), f"{result.temperature:.2f}"])
     header = ["Architecture", *(f"{title} %" for title in COLUMNS.values()), "Decided by transitions %", "Temperature"]
-    tecno = paper_tables(results["tecno"].evaluation.model_dump(), done.plan.data.procedure.phases)
+    tecno = paper_tables(results["tecno"].evaluation, done.plan.data.procedure.phases)
     print(*(table.markdown() for table in [Table("", header, rows), *tecno]), sep="\n\n")
 
 

@@ -12,6 +12,8 @@ from cholec.metrics.tools import tool_scores
 from search.plan import Search
 from search.report.tables import Table, percent
 from search.study.storage import read_records
+from search.trial.backbones import ready_backbone
+from search.trial.features import features_of
 from search.workspace.folder import Workspace
 
 RUNS = {
@@ -42,7 +44,7 @@ SPACE = {
 
 
 def probe(features, dataset, split) -> tuple[float, float, float]:
-    """Phase accuracy on training and validation videos, and validation tool mAP, of logistic regressions."""
+    """Return the training and validation phase accuracy, and the validation tool mAP, of logistic regressions."""
 
     def stacked(read, videos):
         return np.concatenate([read(video) for video in videos]).astype(np.float32)
@@ -54,7 +56,8 @@ def probe(features, dataset, split) -> tuple[float, float, float]:
     def fit(rows, labels):
         return make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000)).fit(rows, labels)
 
-    phases = fit(train, labels := stacked(dataset.phases, split.train))
+    labels = stacked(dataset.phases, split.train)
+    phases = fit(train, labels)
     accuracies = phases.score(train, labels), phases.score(val, stacked(dataset.phases, split.val))
     logits = np.stack([fit(train[known], present).decision_function(val) for present in tools[known].T], axis=1)
     return *accuracies, tool_scores(logits, stacked(dataset.tools, split.val))["tool_map"]
@@ -68,7 +71,7 @@ def main(folder: str, workspace: str) -> None:
     for name, record in zip(RUNS, read_records(done, "backbone"), strict=True):
         result = record.outcome.result
         heads = result.backbone_epoch.metrics if result.backbone_epoch else {}
-        probed = probe(stages.features(result.source), stages.dataset, stages.split)
+        probed = probe(features_of(stages, ready_backbone(stages, result.source)), stages.dataset, stages.split)
         scores = [*probed, heads.get("phase_accuracy"), heads.get("tool_map")]
         rows.append([name, *(percent(score, 1) for score in scores)])
     header = [

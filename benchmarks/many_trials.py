@@ -13,7 +13,6 @@ import psutil
 import search
 from cholec.data.synthetic import generate
 from search.plan import Search
-from search.status.summary import finished_trials
 from search.study.storage import read_records
 from search.workspace.folder import Workspace
 
@@ -38,14 +37,14 @@ def main(folder: str, trials: str = "2000") -> None:
     memory: dict[int, float] = {}
 
     def watch(status: dict) -> None:
-        memory[finished_trials(status)] = psutil.Process().memory_info().rss / 1e6
+        finished = sum(status["trials"][state] for state in ("complete", "pruned", "failed"))
+        memory[finished] = psutil.Process().memory_info().rss / 1e6
 
     start = time.perf_counter()
     search.run_search(SPACE, "data", "many", workspace=folder, trials=int(trials), on_status=watch)
     print(f"{trials} trials in {time.perf_counter() - start:.0f} s")
-    ends = sorted(
-        record.search_seconds for record in read_records(Search.open(Workspace.open(folder), "many"), "phase_model")
-    )
+    records = read_records(Search.open(Workspace.open(folder), "many"), "phase_model")
+    ends = sorted(record.search_seconds for record in records)
     first, last = ends[110] - ends[10], ends[-1] - ends[-101]  # the first ten wait for workers to start
     print(f"first hundred {first:.1f} s, last hundred {last:.1f} s, ratio {last / first:.2f}")
     for share in (0.1, 0.5, 1):

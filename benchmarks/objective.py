@@ -14,7 +14,6 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -31,8 +30,8 @@ from search.report.tables import Table, percent, points
 from search.space.definition import Pruning
 from search.study.pruning import Rungs
 from search.trial.chain import run_trial
-from search.trial.records import Recipe
-from search.trial.sources import Source
+from search.trial.records import Recipe, Record
+from search.trial.sources import FeatureRequest
 from search.trial.stages import Stages
 from search.workspace.cache import Cache
 from search.workspace.datasets import load_dataset
@@ -55,7 +54,7 @@ def random_recipe(index: int) -> Recipe:
     section = {"stages": 1, "channels": 16, "epochs": 10, "schedule": "cosine", "transition": {"epochs": 4}}
     section |= {"layers": int(rng.integers(8, 12)), "lr": 10 ** rng.uniform(-2.7, -1.8)}
     section |= {"dropout": rng.uniform(0.1, 0.5), "time_masking": rng.uniform(0, 0.3)}
-    source = Source(settings=Backbone(model="tool_signals"))
+    source = FeatureRequest(settings=Backbone(model="tool_signals"))
     return Recipe(source=source, models=PhaseModels.from_section(section, "pool"), sweep=Sweep())
 
 
@@ -74,9 +73,8 @@ def measure(workspace: str, quarter: int, index: int) -> Candidate:
         features, cascade = runs[0].features, runs[0].cascade
         width = features[unseen[0]].shape[1]
         baseline = recipe.models.baseline.restore(cascade.members[0].weights(), width, classes, stages.device)
-        pairs = [
-            recipe.models.transition.restore(own.weights(), width, 2, stages.device) for own in cascade.transitions
-        ]
+        transition = recipe.models.transition
+        pairs = [transition.restore(each.weights(), width, 2, stages.device) for each in cascade.transitions]
     evidence = []
     for video in unseen:
         logits = infer(baseline, features[video])
@@ -84,24 +82,28 @@ def measure(workspace: str, quarter: int, index: int) -> Candidate:
         evidence.append(Evidence(dataset.phases(video), logits, picks, cascade.temperature))
     for run in runs:
         candidate.objectives.append(run.result.objective)
-        candidate.held_out.append([accuracy(run.result.strategies["cascade"].apply(e)[0], e.truth) for e in evidence])
+        strategy = run.result.strategies["cascade"]
+        candidate.held_out.append([accuracy(strategy.apply(video)[0], video.truth) for video in evidence])
     return candidate
 
 
+def _record(number: int, fold_scores: list[float]) -> Record:
+    unused = {"reference": False, "params": {}, "recipe": None, "code_version": "", "started": 0}
+    return Record(level="phase_model", number=number, fold_scores=fold_scores, **unused)
+
+
 def replay(pool: list[Candidate], folds: int, seconds: float) -> list[float]:
-    """The winner's held-out accuracies, for a search that takes `pool` in order."""
+    """Return the winner's held-out accuracies, for a search that takes `pool` in order, for so many `seconds`."""
     rungs, complete = Rungs(Pruning()), []
     for number, candidate in enumerate(pool):
         done = 1
-        trial = SimpleNamespace(
-            number=number, curve=[], group="", reference=False, fold_scores=candidate.objectives[:1]
-        )
-        while done < folds and rungs.goes_on(trial):
+        while done < folds and rungs.goes_on(_record(number, candidate.objectives[:done])):
             done += 1
-            trial.fold_scores = candidate.objectives[:done]
-        if (seconds := seconds - candidate.seconds[done - 1]) < 0 and complete:
+        seconds -= candidate.seconds[done - 1]
+        if seconds < 0 and complete:
             break
-        complete += [candidate] * (done == folds)
+        if done == folds:
+            complete.append(candidate)
     return max(complete, key=lambda candidate: candidate.objectives[folds - 1]).held_out[folds - 1]
 
 
@@ -120,11 +122,10 @@ def main(folder: str, workspace: str) -> None:
     rows = []
     for budget in BUDGETS:
         single, crossed = per_video(1, budget), per_video(FOLDS, budget)
-        gain = points(paired_difference(crossed, single).model_dump())
+        gain = points(paired_difference(crossed, single))
         rows.append([str(budget), percent(single.mean()), percent(crossed.mean()), gain])
-    print(
-        Table("", ["Time, in one-split trials", "One split %", f"{FOLDS} folds %", "Difference [95%]"], rows).markdown()
-    )
+    header = ["Time, in one-split trials", "One split %", f"{FOLDS} folds %", "Difference [95%]"]
+    print(Table("", header, rows).markdown())
 
 
 if __name__ == "__main__":

@@ -8,10 +8,13 @@ import sys
 import numpy as np
 
 import search
+from cholec.data.dataset import Dataset
 from cholec.metrics.protocols import accuracy
 from search.plan import Search
 from search.report.tables import Table, percent
 from search.study.storage import ranked, read_records
+from search.trial.backbones import ready_backbone
+from search.trial.features import Features, features_of
 from search.workspace.folder import Workspace
 
 _METHODS = {"stride": 2, "time_warp": 0.7, "schedule": "cosine", "keep_epoch": "last", "feature_dropout": 0.3}
@@ -48,22 +51,32 @@ SPACE = {
 }
 
 
+def _head_accuracy(features: Features, dataset: Dataset, videos: tuple[str, ...]) -> float:
+    weights = features.backbone.weights()
+    matrix, bias = weights["heads.phase.0.weight"].numpy(), weights["heads.phase.0.bias"].numpy()
+    scores = []
+    for video in videos:
+        logits = features[video] @ matrix.T + bias
+        scores.append(accuracy(logits.argmax(axis=1), dataset.phases(video)))
+    return float(np.mean(scores))
+
+
 def main(folder: str, workspace: str) -> None:
     search.prepare(folder, "six", workspace=workspace)
     search.run_search(SPACE, "six", "unseen", workspace=workspace)
     done = Search.open(Workspace.open(workspace), "unseen")
     stages, records, rows = done.stages(), ranked(read_records(done, "phase_model")), []
-    for source in sorted(done.plan.backbones, key=lambda each: (each.settings.clip_length, each.folds)):
-        features = stages.features(source)
-        matrix, bias = (features.backbone.weights()[f"heads.phase.0.{name}"].numpy() for name in ("weight", "bias"))
+    for source in sorted(done.plan.backbones, key=lambda each: (each.settings.clip_length, each.request.out_of_fold)):
+        features = features_of(stages, ready_backbone(stages, source))
         by_head = [
-            np.mean([accuracy((features[v] @ matrix.T + bias).argmax(axis=1), stages.dataset.phases(v)) for v in part])
-            for part in (stages.split.train, stages.split.val)
+            _head_accuracy(features, stages.dataset, videos) for videos in (stages.split.train, stages.split.val)
         ]
         results = [record.outcome.result for record in records if record.recipe.source == source]
         alone = [result.own_accuracy for result in results]
         baselines = [result.evaluation.strategies["baseline"].accuracy for result in results]
-        name = ("Clips" if source.settings.clip_length > 1 else "Frames") + ", out of fold" * (source.folds > 1)
+        name = "Clips" if source.settings.clip_length > 1 else "Frames"
+        if source.request.out_of_fold > 1:
+            name += ", out of fold"
         rows.append([name, *(percent(score, 1) for score in (*by_head, np.mean(alone), np.mean(baselines)))])
     header = ["Features", "Head: training videos %", "Head: video 5 %", "Phase models: video 5 %", "Ensembles %"]
     print(Table("", header, rows).markdown())

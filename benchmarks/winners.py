@@ -19,7 +19,7 @@ from cholec.settings import derive_seed
 from search.plan import Search
 from search.report.tables import STRATEGIES, Table, percent, points
 from search.results.finalists import pick
-from search.space.definition import Space, phase_models_from
+from search.space.definition import phase_models_from
 from search.space.reading import read_space
 from search.trial.chain import run_trial
 from search.trial.records import Recipe
@@ -32,7 +32,7 @@ _SHOWN = ("transition", "confidence", "control_raw_confidence", "control_own_log
 
 
 def on_fresh_seeds(done: Search, recipe: Recipe, seeds: int) -> list[Evaluation]:
-    """The seeds are those of `cholec confirm`."""
+    """Cross-validate `recipe` in the folds of the search `done`, on so many of the `seeds` of `cholec confirm`."""
     stages, folds = done.stages(), done.plan.split.folds(done.plan.folds)
     seeded = [replace(stages, seed=derive_seed(done.plan.seed, "confirm", i)) for i in range(seeds)]
 
@@ -48,7 +48,7 @@ def column(runs: list[Evaluation], default: list[Evaluation]) -> dict[str, str]:
         return np.mean([run.strategies[name].per_video for run in among], axis=0)
 
     def less(name: str, other: np.ndarray) -> str:
-        return points(paired_difference(scores(name), other).model_dump())
+        return points(paired_difference(scores(name), other))
 
     return {
         "Baseline %": percent(scores("baseline").mean()),
@@ -69,11 +69,11 @@ def main(folder: str, workspace: str) -> None:
         )
         print(f"{name}: {status['trials']}, winner {status['best']}", file=sys.stderr)
         done = Search.open(Workspace.open(workspace), name)
-        runs[name] = on_fresh_seeds(done, (winner := pick(done).recipe), SEEDS)
+        winner = pick(done).recipe
+        runs[name] = on_fresh_seeds(done, winner, SEEDS)
     # Trans-SVNet's head usually peaks within two epochs, and its 25 would take several times the budget.
-    models, sweep = phase_models_from(
-        Space.parse(read_space("cascade-paper", ["phase_model.epochs=2"])).phase_references[0]
-    )
+    paper = read_space("cascade-paper", ["phase_model.epochs=2"])
+    models, sweep = phase_models_from(paper.phase_references[0])
     runs["paper"] = on_fresh_seeds(done, Recipe(source=winner.source, models=models, sweep=sweep), PAPER_SEEDS)
     columns = [column(runs[name], runs["default"]) for name in ("paper", "random", "default")]
     rows = [[title, *(each[title] for each in columns)] for title in columns[0]]

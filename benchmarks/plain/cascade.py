@@ -19,8 +19,8 @@ def confidences(logits: list[np.ndarray], truths: list[np.ndarray]) -> list[np.n
 
 def decode(baseline: np.ndarray, confidence: np.ndarray, picks: np.ndarray, size: int, threshold: float) -> np.ndarray:
     buffer, phases, last = deque([0] * size, maxlen=size), [], picks.shape[1] - 1
-    for phase, sure, options in zip(baseline.tolist(), confidence.tolist(), picks.tolist(), strict=True):
-        if not sure > threshold:
+    for phase, value, options in zip(baseline.tolist(), confidence.tolist(), picks.tolist(), strict=True):
+        if not value > threshold:
             phase = options[min(max(range(last + 2), key=buffer.count), last)]
         buffer.append(phase)
         phases.append(phase)
@@ -37,10 +37,10 @@ def sweep(
 ) -> np.ndarray:
     """The accuracy under each threshold, all at once."""
     rows, last = np.arange(len(thresholds)), picks.shape[1] - 1
-    said, counts = np.zeros((size + len(truth), len(rows)), int), np.zeros((len(rows), last + 2), int)
+    phases, counts = np.zeros((size + len(truth), len(rows)), int), np.zeros((len(rows), last + 2), int)
     counts[:, 0] = size
     for t in range(len(truth)):
-        said[size + t] = np.where(confidence[t] > thresholds, baseline[t], picks[t, counts.argmax(1).clip(max=last)])
-        counts[rows, said[t]] -= 1
-        counts[rows, said[size + t]] += 1
-    return (said[size:] == truth[:, None]).mean(axis=0)
+        phases[size + t] = np.where(confidence[t] > thresholds, baseline[t], picks[t, counts.argmax(1).clip(max=last)])
+        counts[rows, phases[t]] -= 1
+        counts[rows, phases[size + t]] += 1
+    return (phases[size:] == truth[:, None]).mean(axis=0)

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,87 +11,87 @@ from torch.nn import functional
 from benchmarks.plain.models import MODELS
 
 Video = tuple[torch.Tensor, torch.Tensor]
-Report = Callable[[float], None]
+Config = dict[str, Any]  # architecture, lr and epochs; for Trans-SVNet also tecno_training
 IGNORED = -1
-SIZES = ("stages", "layers", "channels", "dropout", "hidden", "sequence_length")
 
 
 def rate_factor(progress: float) -> float:
+    """Return the cosine schedule's share of the full rate, at a `progress` from 0 to 1."""
     return min(1.0, 0.1 + progress * 18) * (1 + math.cos(math.pi * progress)) / 2
 
 
+def mean_accuracy(predictions: list[np.ndarray], videos: list[Video]) -> float:
+    """Return the mean over `videos` of the accuracy of their `predictions`."""
+    scores = []
+    for predicted, (_, labels) in zip(predictions, videos, strict=True):
+        truth = labels.cpu().numpy()
+        scores.append((predicted == truth)[truth != IGNORED].mean())
+    return float(np.mean(scores))
+
+
 @torch.no_grad()
-def logits_of(model: torch.nn.Module, videos: list[Video]) -> list[torch.Tensor]:
+def _logits_of(model: torch.nn.Module, videos: list[Video]) -> list[torch.Tensor]:
     return [model.eval()(features)[-1] for features, _ in videos]
 
 
-def mean_accuracy(said: list[Any], videos: list[Video]) -> float:
-    truths = [labels.cpu().numpy() for _, labels in videos]
-    return float(np.mean([(ids == truth)[truth != IGNORED].mean() for ids, truth in zip(said, truths, strict=True)]))
+def _with_labels(videos: list[Video]) -> list[Video]:
+    return [(features, labels) for features, labels in videos if (labels != IGNORED).any()]
 
 
-def _loss(logits: torch.Tensor, labels: torch.Tensor, smoothing: float) -> torch.Tensor:
-    loss = functional.cross_entropy(logits.flatten(0, 1), labels.repeat(len(logits)), ignore_index=IGNORED)
-    if smoothing:
-        log = logits.log_softmax(dim=2)
-        change = (log[:, 1:] - log[:, :-1].detach()).square().clamp(max=16).mean(dim=(0, 2))
-        loss = loss + smoothing * (change * (labels[1:] != IGNORED)).sum() / (labels != IGNORED).sum()
-    return loss
+def _with_logits_beside(model: torch.nn.Module, videos: list[Video]) -> list[Video]:
+    pairs = zip(videos, _logits_of(model, videos), strict=True)
+    return [(torch.cat([features, logits], dim=1), labels) for (features, labels), logits in pairs]
 
 
-def fit(
-    config: dict[str, Any], train: list[Video], val: list[Video], classes: int, report: Report | None = None
-) -> list[torch.Tensor]:
-    """The best epoch's logits on each validation video."""
-    train = [video for video in train if (video[1] != IGNORED).any()]
-    if config["architecture"] == "trans_svnet":  # its frozen TeCNO's logits are computed once
-        base = fit_model(config["tecno_training"] | {"architecture": "tecno"}, train, val, classes)
-        train, val = (
-            [(torch.cat([x, own], dim=1), y) for (x, y), own in zip(part, logits_of(base, part), strict=True)]
-            for part in (train, val)
-        )
-    return logits_of(fit_model(config, train, val, classes, report), val)
+def _two_phases(videos: list[Video], pair: int) -> list[Video]:
+    return [(x, torch.where((y == pair) | (y == pair + 1), y - pair, IGNORED)) for x, y in videos]
 
 
-def fit_model(
-    config: dict[str, Any], train: list[Video], val: list[Video], classes: int, report: Report | None = None
-) -> torch.nn.Module:
-    val, device = [video for video in val if (video[1] != IGNORED).any()], train[0][0].device
-    sizes = {key: config[key] for key in SIZES if key in config}
-    model = MODELS[config["architecture"]](train[0][0].shape[1], classes, **sizes).to(device)
-    optimizer, steps = torch.optim.Adam(model.parameters(), config["lr"]), config["epochs"] * len(train)
+def _best_model(config: Config, train: list[Video], val: list[Video], classes: int) -> torch.nn.Module:
+    train, val = _with_labels(train), _with_labels(val)
+    features, _ = train[0]
+    model = MODELS[config["architecture"]](features.shape[1], classes).to(features.device)
+    optimizer = torch.optim.Adam(model.parameters(), config["lr"])
+    steps = config["epochs"] * len(train)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_factor(step / steps))
     best, best_score = model, -1.0
     for _ in range(config["epochs"]):
         model.train()
         for index in torch.randperm(len(train)):
             features, labels = train[index]
-            if masking := config.get("time_masking"):
-                kept = torch.rand(len(features) // 8 + 1, 1, device=device) >= masking
-                features = features * kept.repeat_interleave(8, dim=0)[: len(features)]
+            logits = model(features)
             optimizer.zero_grad()
-            _loss(model(features), labels, config.get("smoothing_loss", 0)).backward()
+            functional.cross_entropy(logits.flatten(0, 1), labels.repeat(len(logits)), ignore_index=IGNORED).backward()
             optimizer.step()
             schedule.step()
-        score = mean_accuracy([each.argmax(dim=1).cpu().numpy() for each in logits_of(model, val)], val) if val else 0
-        if score > best_score or not val:
-            best, best_score = copy.deepcopy(model), score
-        if report:
-            report(score)
+        if val:
+            score = mean_accuracy([logits.argmax(dim=1).cpu().numpy() for logits in _logits_of(model, val)], val)
+            if score > best_score:
+                best, best_score = copy.deepcopy(model), score
     return best
 
 
+def _fit(config: Config, train: list[Video], val: list[Video], classes: int) -> list[np.ndarray]:
+    if config["architecture"] == "trans_svnet":  # its frozen TeCNO's logits are computed once
+        base = _best_model(config["tecno_training"] | {"architecture": "tecno"}, train, val, classes)
+        train, val = _with_logits_beside(base, _with_labels(train)), _with_logits_beside(base, val)
+    return [logits.cpu().numpy() for logits in _logits_of(_best_model(config, train, val, classes), val)]
+
+
 def fit_all(
-    config: dict[str, Any], train: list[Video], val: list[Video], classes: int, report: Report | None = None
+    config: Config, train: list[Video], val: list[Video], classes: int
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """For each validation video, the baseline's (T, K) logits and the transition models' (T, K-1) phases."""
-    logits, picks = fit(config, train, val, classes, report), []
+    """Return, for each validation video, the baseline's (T, K) logits and the transition models' (T, K-1) phases.
+
+    Args:
+        config: The settings of every network.
+        train: The training videos.
+        val: The videos that choose each network's best epoch.
+        classes: The number of phases.
+    """
+    logits = _fit(config, train, val, classes)
+    picks_by_pair = []
     for pair in range(classes - 1):
-        parts = (
-            [(x, torch.where((y == pair) | (y == pair + 1), y - pair, IGNORED)) for x, y in part]
-            for part in (train, val)
-        )
-        picks.append([pair + each.argmax(dim=1) for each in fit(config | config.get("transition", {}), *parts, 2)])
-    return [each.cpu().numpy() for each in logits], [
-        torch.stack(own, 1).cpu().numpy() for own in zip(*picks, strict=True)
-    ]
+        pair_logits = _fit(config, _two_phases(train, pair), _two_phases(val, pair), 2)
+        picks_by_pair.append([pair + each.argmax(axis=1) for each in pair_logits])
+    return logits, [np.stack(picks, axis=1) for picks in zip(*picks_by_pair, strict=True)]

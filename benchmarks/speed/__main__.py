@@ -1,18 +1,15 @@
-"""Prints the table of docs/performance.md. Run it alone on the machine; the whole takes 75 minutes on 2 cores."""
+"""Prints the table of docs/performance.md. Run it alone on the machine."""
 
 import argparse
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.speed import commands, growth, phase_models, pictures, race, searches
+from benchmarks.speed import commands, growth, phase_models, pictures
 from benchmarks.speed.bench import Bench, Row
 from search.report.tables import Table
 
 PARTS = {
-    "race": race.rows,
-    "list": searches.list_rows,
-    "empty": searches.empty_rows,
     "trial": phase_models.trial_rows,
     "sweep": phase_models.sweep_rows,
     "prepare": pictures.prepare_rows,
@@ -26,7 +23,19 @@ PARTS = {
 
 
 def measured(bench: Bench, part: str) -> list[Row]:
-    return [Row(**row) for row in bench.kept(f"{part}-rows", lambda: list(map(asdict, PARTS[part](bench))))]
+    """Return the rows of one `part`, which is run unless the folder of `bench` holds them already."""
+
+    def measure() -> list[dict]:
+        return [asdict(row) for row in PARTS[part](bench)]
+
+    return [Row(**row) for row in bench.kept(f"{part}-rows", measure)]
+
+
+def _cells(row: Row) -> list[str]:
+    ratio = ""
+    if row.ratio is not None:
+        ratio = f"{row.ratio:.0f}x" if row.ratio >= 100 else f"{row.ratio:.1f}x"
+    return [row.work, row.baseline, row.ours, ratio, row.note]
 
 
 def main() -> None:
@@ -36,15 +45,14 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--quick", action="store_true", help="tiny sizes: checks results, and its times mean nothing")
     options = parser.parse_args()
-    folder = (options.folder / "quick" if options.quick else options.folder).absolute()
+    folder = options.folder / "quick" if options.quick else options.folder
     folder.mkdir(parents=True, exist_ok=True)
-    bench, lines = Bench(options.data.absolute(), folder, options.quick), []
+    bench = Bench(options.data.absolute(), folder.absolute(), options.quick)
+    rows = []
     for part in options.only:
         print(f"Measuring {part}", file=sys.stderr)
-        for row in measured(bench, part):
-            ratio = "" if row.ratio is None else f"{row.ratio:.{0 if row.ratio >= 100 else 1}f}x"
-            lines.append([row.work, row.baseline, row.ours, ratio, row.target, row.check])
-    print(Table("", ["Work", "Baseline", "Ours", "Ratio", "Target", "Check"], lines).markdown())
+        rows += measured(bench, part)
+    print(Table("", ["Work", "Baseline", "Ours", "Ratio", "Results"], [_cells(row) for row in rows]).markdown())
 
 
 if __name__ == "__main__":

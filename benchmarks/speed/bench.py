@@ -1,7 +1,6 @@
 """What all measurements share: their data, their clock and the form of their results."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -12,61 +11,69 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import search
+from cholec.data.dataset import Dataset
+from search.workspace.datasets import load_dataset
+from search.workspace.folder import Workspace
 
 T = TypeVar("T")
-ROOT = Path(__file__).parents[2]
 CHOLEC = [sys.executable, "-m", "search"]
 
 
 @dataclass(frozen=True)
 class Row:
+    """One line of the table."""
+
     work: str
     baseline: str
     ours: str
-    ratio: float | None
-    target: str
-    check: str  # how the two sides' results compare
+    ratio: float | None = None
+    note: str = ""  # on the results, and how the two sides' compare
 
 
 @dataclass(frozen=True)
 class Bench:
+    """Where a run reads and writes, and at what size."""
+
     data: Path  # holds cholec80-labels/, cholec80-six/, clips/ and predictions/
     folder: Path
     quick: bool  # tiny sizes, whose times mean nothing
 
     def size(self, full: T, quick: T) -> T:
+        """Return `quick` in a quick run, and else `full`."""
         return quick if self.quick else full
 
     def kept(self, name: str, measure: Callable[[], Any]) -> Any:
-        """JSON that is measured once for each folder, so that a run can be resumed."""
-        if not (file := self.folder / f"{name}.json").exists():
+        """Return the JSON that `measure` gives. It is stored under `name`, so that a run can be resumed."""
+        file = self.folder / f"{name}.json"
+        if not file.exists():
             file.write_text(json.dumps(measure()))
         return json.loads(file.read_text())
 
     def empty(self, name: str) -> Path:
+        """Return the folder `name`, made anew."""
         shutil.rmtree(self.folder / name, ignore_errors=True)
         (self.folder / name).mkdir(parents=True)
         return self.folder / name
 
-    def workspace(self, dataset: str, name: str) -> Path:
-        """A new one, whose cache is empty, with that folder prepared as `data`."""
-        self.kept(
-            f"prepared-{dataset}", lambda: search.prepare(self.data / dataset, "data", workspace=self.empty(dataset))
-        )
-        return Path(shutil.copytree(self.folder / dataset, self.empty(name), dirs_exist_ok=True))
+
+def prepared(folder: Path, workspace: Path) -> Dataset:
+    """Prepare `folder` as the dataset `data` of `workspace`, and return it."""
+    search.prepare(folder, "data", workspace=workspace)
+    return load_dataset(Workspace.open(workspace), "data")
 
 
 class MismatchError(Exception):
-    """The two sides did not do the same work, so their times cannot be compared."""
+    """The work that was measured gave a wrong result, so its time means nothing."""
 
 
-def require(holds: object, what: str) -> None:
+def require(holds: object, fault: str) -> None:
+    """Raise a MismatchError that says `fault`, unless the condition `holds`."""
     if not holds:
-        raise MismatchError(what)
+        raise MismatchError(fault)
 
 
 def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
-    """The fastest run's seconds, and the last one's result."""
+    """Run `work` so many `repeats`, and return the fastest run's seconds and the last one's result."""
     seconds = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -76,30 +83,18 @@ def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
 
 
 def output_of(*command: object) -> str:
-    """From a new process, so that its start-up is paid for."""
-    done = subprocess.run(
-        list(map(str, command)), env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True
-    )
+    """Return what `command` prints. It is a new process, so its start-up is paid for."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{command[:4]} failed:\n{done.stderr[-3000:]}")
     return done.stdout
 
 
-def run_baseline(module: str, **job: Any) -> str:
-    return output_of(sys.executable, "-m", f"benchmarks.plain.{module}", json.dumps(job, default=str))
-
-
-def search_command(workspace: Path, space: dict[str, Any], **options: object) -> list[str]:
-    """For a search named `bench` on the dataset `data`."""
-    (file := workspace / "space.yaml").write_text(json.dumps(space))
-    options = {"data": "data", "name": "bench", "workspace": workspace} | options
-    return [*CHOLEC, "search", str(file), *(f"--{key}={value}" for key, value in options.items())]
-
-
-def compared(work: str, baseline: float, ours: float, target: str, check: str) -> Row:
-    """From the two sides' seconds."""
-    return Row(work, duration(baseline), duration(ours), baseline / ours, target, check)
+def compared(work: str, baseline: float, ours: float, note: str) -> Row:
+    """Return the row for `work` that took the `baseline` and `ours` so many seconds, with a `note` on the results."""
+    return Row(work, duration(baseline), duration(ours), baseline / ours, note)
 
 
 def duration(seconds: float) -> str:
+    """Return `seconds` to three digits, with a unit."""
     return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"

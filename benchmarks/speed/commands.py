@@ -9,11 +9,13 @@ _TMRNET_ACCURACY = 0.869414  # strict, of those files
 
 
 def rows(bench: Bench) -> Iterator[Row]:
+    """Time `--help` and `score`."""
     seconds, printed = timed(lambda: output_of(*CHOLEC, "--help"), bench.size(5, 1))
-    require("search" in printed, "--help lists no commands")
-    yield Row("cholec --help", "", duration(seconds), None, "0.3 s", "")
+    require("export-features" in printed, "--help does not list the commands")
+    yield Row("cholec --help", "", duration(seconds))
+
     command = [*CHOLEC, "score", bench.data / "predictions/tmrnet", bench.data / "cholec80-labels", "--json"]
     seconds, printed = timed(lambda: output_of(*command), bench.size(3, 1))
     accuracy = json.loads(printed)["accuracy"]
     require(abs(accuracy - _TMRNET_ACCURACY) < 1e-6, f"the accuracy is {accuracy}")
-    yield Row("cholec score, 40 videos", "", duration(seconds), None, "3 s", f"Accuracy {accuracy:.2%}")
+    yield Row("cholec score, 40 videos", "", duration(seconds), note=f"Accuracy {accuracy:.2%}")

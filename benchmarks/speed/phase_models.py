@@ -1,164 +1,173 @@
 """Phase models on wide features, on one core as in a search: a trial, the sweep and a stream."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-import search
 from benchmarks.plain import cascade, models, phases
-from benchmarks.speed.bench import Bench, Row, compared, duration, require, timed
-from benchmarks.speed.generated import features_folder, real_labels
+from benchmarks.speed.bench import Bench, Row, compared, duration, prepared, require, timed
+from benchmarks.speed.generated import BUFFER_SIZE, CLASSES, WIDTH, features_folder, real_labels, untrained_recognizer
 from cholec.backbones.settings import Backbone
 from cholec.cascade.rule import count_right
-from cholec.cascade.strategies import Strategy
 from cholec.cascade.sweep import Sweep, grid
+from cholec.data.dataset import Dataset
 from cholec.data.procedure import CHOLEC80_PHASES
 from cholec.data.splits import Split
 from cholec.device import cpu_threads, default_device
-from cholec.learning import snapshot
-from cholec.recognizer import Description, Recognizer
+from cholec.settings import Tree
 from cholec.temporal.network import Network, PhaseModels
 from search.trial.chain import run_trial
 from search.trial.records import Recipe
-from search.trial.sources import Source
+from search.trial.sources import FeatureRequest
 from search.trial.stages import Stages
 from search.workspace.cache import Cache
-from search.workspace.datasets import load_dataset
-from search.workspace.folder import Workspace
 
-_WIDTH, _CLASSES = 2048, len(CHOLEC80_PHASES)
 _TITLES = {"tecno": "TeCNO", "trans_svnet": "Trans-SVNet", "lstm": "LSTM"}
+_TIMED_SETTINGS = 41  # the Python loop runs one setting in so many
 
 
-def _as_plain(name: str, ours: torch.nn.Module, classes: int) -> Any:
-    """The plain model with our model's weights, as a function of features."""
-    own = ours.state_dict()
+def _as_plain(name: str, ours: nn.Module, classes: int) -> Callable[[Tensor], Tensor]:
+    """Return the plain model with the weights of ours."""
     if name == "trans_svnet":
-        base, head = _as_plain("tecno", ours.base, classes), models.TransSVNet(_WIDTH + classes, classes)
-        head.load_state_dict({key.replace("leave", "out"): v for key, v in own.items() if not key.startswith("base.")})
+        base = _as_plain("tecno", ours.base, classes)
+        head = models.TransSVNet(WIDTH + classes, classes)
+        weights = {key.replace("leave", "out"): value for key, value in ours.state_dict().items()}
+        head.load_state_dict({key: value for key, value in weights.items() if not key.startswith("base.")})
         return lambda features: head(torch.cat([features, base(features)[-1]], dim=1))
+
     if name == "lstm":
-        values = [own["enter.weight"], *(v for key, v in own.items() if "enter" not in key and "weight_ih" not in key)]
+        _, *recurrent = ours.cell.parameters()  # the cell's input weights are in `enter`
+        values = [ours.enter.weight, *recurrent, *ours.leave.parameters()]
     else:
         values = []
         for stage in ours.stages:
-            layers = zip(stage.taps.flip(1).permute(0, 3, 2, 1), stage.bias, stage.mix.mT, stage.mix_bias, strict=True)
-            values += [*stage.enter.parameters(), *(v for layer in layers for v in layer), *stage.leave.parameters()]
-    plain = models.MODELS[name](_WIDTH, classes).eval().requires_grad_(False)
+            values += stage.enter.parameters()
+            kernels = stage.taps.flip(1).permute(0, 3, 2, 1)  # (layers, out, in, taps), the oldest tap first
+            for layer in zip(kernels, stage.bias, stage.mix.mT, stage.mix_bias, strict=True):
+                values += layer
+            values += stage.leave.parameters()
+    plain = models.MODELS[name](WIDTH, classes).eval().requires_grad_(False)
     for parameter, value in zip(plain.parameters(), values, strict=True):
         parameter.copy_(value.detach().reshape(parameter.shape))
-    return plain
+    return plain.to(values[0].device)
 
 
 @torch.no_grad()
 def _largest_difference(name: str) -> float:
-    features, network = torch.randn(300, _WIDTH), Network.from_section({"architecture": name}, "benchmark")
-    pairs = [
-        (ours := network.build(_WIDTH, classes).eval(), _as_plain(name, ours, classes)) for classes in (_CLASSES, 2)
-    ]
-    return max(float((ours(features) - plain(features)).abs().max()) for ours, plain in pairs)
+    """Compare the two sides' logits under equal weights, for a baseline and for a transition model."""
+    features = torch.randn(300, WIDTH)
+    network = Network.from_section({"architecture": name}, "benchmark")
+    differences = []
+    for classes in (CLASSES, 2):
+        ours = network.build(WIDTH, classes).eval()
+        differences.append(ours(features) - _as_plain(name, ours, classes)(features))
+    return max(float(difference.abs().max()) for difference in differences)
+
+
+def trial_accuracy(bench: Bench, dataset: Dataset, section: Tree, validation_videos: int = 1) -> float:
+    """Run a trial from an empty cache, and return its baseline's accuracy.
+
+    Args:
+        bench: Gives the cache its folder.
+        dataset: Has imported features.
+        section: The phase models' settings.
+        validation_videos: How many of the last videos validate. The others train.
+    """
+    videos = tuple(dataset.manifest.videos)
+    split = Split(train=videos[:-validation_videos], val=videos[-validation_videos:])
+    stages = Stages(Cache(bench.empty("cache")), bench.folder, dataset, split, seed=0)
+    source = FeatureRequest(settings=Backbone(model="imported"))
+    recipe = Recipe(source=source, models=PhaseModels.from_section(section, "benchmark"), sweep=Sweep())
+    return run_trial(stages, recipe).result.own_accuracy
 
 
 def trial_rows(bench: Bench) -> Iterator[Row]:
-    labels = [phases[:: bench.size(1, 20)] for phases in real_labels(bench)[1 : bench.size(6, 3)]]
-    search.prepare(features_folder(bench.empty("wide"), labels, _WIDTH), "data", workspace=bench.empty("trial"))
-    dataset = load_dataset(Workspace.open(bench.folder / "trial"), "data")
-    names, device = tuple(dataset.manifest.videos), default_device()
-    videos = [
-        (torch.tensor(dataset.features(v)).float().to(device), torch.tensor(dataset.phases(v)).to(device))
-        for v in names
-    ]
-    split, training = Split(train=names[:-1], val=names[-1:]), {"lr": 2e-3, "epochs": bench.size(3, 1)}
-
-    def ours(config: dict[str, Any]) -> float:
-        networks = PhaseModels.from_section(config | {"schedule": "cosine"}, "benchmark")
-        recipe = Recipe(source=Source(settings=Backbone(model="imported")), models=networks, sweep=Sweep())
-        return run_trial(
-            Stages(Cache(bench.empty("cache")), bench.folder, dataset, split, 0), recipe
-        ).result.own_accuracy
+    """Time a baseline with its transition models, for three architectures."""
+    labels = [video[:: bench.size(1, 40)] for video in real_labels(bench, bench.size(6, 3))[1:]]
+    dataset = prepared(features_folder(bench.empty("wide"), labels, WIDTH), bench.empty("trial"))
+    videos = []
+    for name in dataset.manifest.videos:
+        features = torch.tensor(dataset.features(name), dtype=torch.float32, device=default_device())
+        videos.append((features, torch.tensor(dataset.phases(name), device=default_device())))
+    training = {"lr": 2e-3, "epochs": bench.size(3, 1), "schedule": "cosine"}
 
     with cpu_threads(1):
-        ours({"epochs": 1, "layers": 1})  # as in a worker that is reused, imports and compiling are paid for
+        trial_accuracy(bench, dataset, {"epochs": 1, "layers": 1})  # pays for imports, as a reused worker has
         for name, title in _TITLES.items():
-            config = training | {"architecture": name}
-            config |= {"epochs": 1, "tecno_training": training} if name == "trans_svnet" else {}
-            require((gap := _largest_difference(name)) < 1e-4, f"{title}: the two models differ by {gap}")
+            gap = _largest_difference(name)
+            require(gap < 1e-4, f"{title}: the two models differ by {gap}")
+            section = training | {"architecture": name}
+            if name == "trans_svnet":
+                section |= {"epochs": 1, "tecno_training": training}
             torch.manual_seed(0)
-            plain, (logits, _) = timed(partial(phases.fit_all, config, videos[:-1], videos[-1:], _CLASSES))
-            (seconds, score), theirs = (
-                timed(partial(ours, config)),
-                phases.mean_accuracy([logits[0].argmax(1)], videos[-1:]),
-            )
-            check = f"Logits under equal weights differ by {gap:.0e}; trained, {theirs:.0%} and {score:.0%}"
-            yield compared(f"One trial, {title}", plain, seconds, "3x", check)
+            plain_seconds, (logits, _) = timed(partial(phases.fit_all, section, videos[:-1], videos[-1:], CLASSES))
+            plain_score = phases.mean_accuracy([logits[0].argmax(axis=1)], videos[-1:])
+            seconds, score = timed(partial(trial_accuracy, bench, dataset, section))
+            if not bench.quick:  # where a single step teaches neither side anything
+                require(score > plain_score - 0.1, f"{title}: ours scores {score:.0%}, against {plain_score:.0%}")
+            note = f"Logits under equal weights differ by {gap:.0e}; trained, {plain_score:.0%} and {score:.0%}"
+            yield compared(f"One trial, {title}", plain_seconds, seconds, note)
 
 
 def sweep_rows(bench: Bench) -> Iterator[Row]:
-    """Real labels, and logits that are right about 9 times in 10. The loop is timed on every 41st setting."""
-    rng, truth = np.random.default_rng(0), np.concatenate(real_labels(bench))[: bench.size(20_000, 500)]
-    logits = 3 * np.eye(_CLASSES)[truth] + rng.normal(size=(len(truth), _CLASSES))
-    picks = np.arange(_CLASSES - 1) + (
-        truth[:, None] + rng.normal(0, 0.3, (len(truth), 1)) > np.arange(_CLASSES - 1) + 0.5
-    )
+    """Time 2,000 settings of the rule, on real labels and logits that are right about 9 times in 10."""
+    rng = np.random.default_rng(0)
+    truth = np.concatenate(real_labels(bench, bench.size(20, 1)))[: bench.size(20_000, 500)]
+    logits = 3 * np.eye(CLASSES)[truth] + rng.normal(size=(len(truth), CLASSES))
+    pairs = np.arange(CLASSES - 1)
+    blurred_truth = truth[:, None] + rng.normal(0, 0.3, (len(truth), 1))
+    picks = pairs + (blurred_truth > pairs + 0.5)
     inputs = logits.argmax(axis=1), cascade.confidences([logits], [truth])[0], picks
-    sizes, thresholds = grid([1, 10, 30, 100, 200], np.linspace(0, 1, 400), _CLASSES)
-    ours, right = timed(lambda: count_right(*inputs, truth, sizes, thresholds), repeats=3)
-    some = range(0, len(sizes), 41)
-    plain, looped = timed(
-        lambda: [(cascade.decode(*inputs, int(sizes[i]), thresholds[i, 0]) == truth).sum() for i in some]
-    )
+    buffer_sizes, threshold_steps = [1, 10, 30, 100, 200], np.linspace(0, 1, 400)
+    sizes, thresholds = grid(buffer_sizes, threshold_steps, CLASSES)
+    seconds, right = timed(lambda: count_right(*inputs, truth, sizes, thresholds), repeats=3)
+
+    def right_in_a_loop(setting: int) -> int:
+        return (cascade.decode(*inputs, int(sizes[setting]), thresholds[setting, 0]) == truth).sum()
+
+    some = range(0, len(sizes), _TIMED_SETTINGS)
+    loop_seconds, looped = timed(lambda: [right_in_a_loop(setting) for setting in some])
     require(right[some].tolist() == looped, "the sweep and the loop disagree")
-    yield compared("Cascade sweep", plain * len(sizes) / len(some), ours, "500x", "Equal counts")
-    plain, table = timed(lambda: [cascade.sweep(*inputs, truth, size, thresholds[::5, 0]) for size in sizes[:5]])
+    yield compared("Cascade sweep", loop_seconds * len(sizes) / len(some), seconds, "Equal counts")
+
+    numpy_seconds, table = timed(
+        lambda: [cascade.sweep(*inputs, truth, size, threshold_steps) for size in buffer_sizes]
+    )
     require(np.allclose(np.transpose(table).ravel(), right / len(truth)), "the sweep and NumPy disagree")
-    yield compared("Cascade sweep, against NumPy", plain, ours, "", "Equal counts")
-
-
-def untrained_recognizer(section: dict[str, Any], threshold: float, **about: Any) -> Recognizer:
-    torch.manual_seed(0)
-    networks, weights = PhaseModels.from_section(section, "benchmark"), about.pop("weights", {})
-    parts = {f"transition.{pair}": networks.transition.build(about["width"], 2) for pair in range(_CLASSES - 1)}
-    for part, model in (parts | {"baseline": networks.baseline.build(about["width"], _CLASSES)}).items():
-        weights |= {f"{part}.{name}": tensor for name, tensor in snapshot(model).items()}
-    fixed = {
-        "phases": CHOLEC80_PHASES,
-        "tools": (),
-        "sample_rate": 1,
-        "fps": 25,
-        "generated": True,
-        "precision": "fp32",
-    }
-    strategy = Strategy(kind="calibrated", buffer_size=100, thresholds=(threshold,) * _CLASSES)
-    return Recognizer(Description(**fixed, **about, models=networks, temperature=1, strategy=strategy), weights)
+    yield compared("Cascade sweep, against NumPy", numpy_seconds, seconds, "Equal counts")
 
 
 def stream_rows(bench: Bench) -> Iterator[Row]:
-    """The worst case: t = 1, so a transition model is consulted at every step. The baseline runs only those two."""
+    """Time a stream's step late in a video. The baseline runs two networks again on all of the video so far."""
     history, count = bench.size((3600, 500), (50, 40))
-    features = np.random.default_rng(0).normal(size=(history + count, _WIDTH)).astype(np.float16)
-    model = untrained_recognizer({}, 1, input="imported", view=None, width=_WIDTH)
-    stream, steps, seconds = model.stream(), [], []
+    # Large enough that the untrained networks' answers depend on the features more than on their biases.
+    features = np.random.default_rng(0).normal(0, 30, (history + count, WIDTH)).astype(np.float16)
+    model = untrained_recognizer()
+    rows = torch.from_numpy(features).to(model.device).float()
+    baseline = _as_plain("tecno", model.members[0].model, CLASSES)
+    transitions = [_as_plain("tecno", each.model, 2) for each in model.transitions]
+    stream = model.stream()
+    steps, seconds = [], []
     with cpu_threads(1):
         stream.extend(features[:history])
         for row in features[history:]:
             start = time.perf_counter()
             steps.append(stream.push(row))
             seconds.append(time.perf_counter() - start)
-        plain = [
-            _as_plain("tecno", each.model, classes).to(model.device)
-            for each, classes in ((model.members[0], _CLASSES), (model.transitions[0], 2))
-        ]
-        rows = torch.from_numpy(features).to(model.device).float()
-        again = timed(lambda: [each(rows[:history])[-1, -1].cpu() for each in plain], repeats=5)[0]
-    ids = model.description.strategy.apply(model.evidence(features, np.zeros(len(features), int)))[0]
-    require(
-        [step.phase for step in steps] == [CHOLEC80_PHASES[i] for i in ids[history:]], "the stream and the batch differ"
-    )
-    sure = plain[0](rows)[-1, history:].softmax(dim=1).max(dim=1).values.cpu()
-    require(np.allclose([step.confidence for step in steps], sure, atol=1e-4), "the stream's confidences differ")
-    check = f"Equal phases and confidences; 99% of steps take under {duration(np.quantile(seconds, 0.99))}"
-    yield compared("Streaming one frame, TeCNO", again, float(np.mean(seconds)), "10x, 2 ms", check)
+        consulted = (baseline, transitions[0])
+        plain_seconds, _ = timed(lambda: [each(rows[:history])[-1, -1].cpu() for each in consulted], repeats=5)
+
+    confidences, predicted = baseline(rows)[-1].softmax(dim=1).cpu().max(dim=1)
+    picks = torch.stack([pair + each(rows)[-1].argmax(dim=1) for pair, each in enumerate(transitions)], dim=1)
+    ids = cascade.decode(predicted.numpy(), confidences.numpy(), picks.cpu().numpy(), BUFFER_SIZE, 1)
+    expected = [CHOLEC80_PHASES[phase] for phase in ids[history:]]
+    require(len(set(expected)) > 1, "the untrained model gives one phase, so equal phases would show nothing")
+    require([step.phase for step in steps] == expected, "the stream's phases differ")
+    streamed = [step.confidence for step in steps]
+    require(np.allclose(streamed, confidences[history:], atol=1e-4), "the stream's confidences differ")
+    note = f"Equal phases and confidences; 99% of steps take under {duration(np.quantile(seconds, 0.99))}"
+    yield compared("Streaming one frame, TeCNO", plain_seconds, float(np.mean(seconds)), note)
