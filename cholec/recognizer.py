@@ -125,7 +125,7 @@ class Recognizer:
             raise InputError("This model does not read pictures.")
         if description.input == "tool_signals":
             return self.label(open_tools(source, description.tools, rate, fps, description.fps))
-        return self.label(open_features(source, rate, fps or description.fps))
+        return self.label(open_features(source, rate, fps or description.fps, description.width))
 
     def evidence(self, features: np.ndarray, truth: np.ndarray) -> Evidence:
         """Return what every network says about a whole video's (T, width) `features`, beside its (T,) `truth`."""

@@ -1,206 +1,254 @@
-"""Phase and tool files as tracks: labelled intervals on an axis of frames or seconds."""
+"""Reading phase and tool files as tracks: find the columns, read the labels and the times, and make intervals."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
-from cholec.data.procedure import UNLABELLED, Procedure, plain
-from cholec.data.table import POSITION_HEADER, Table, read_table
+from cholec.data import intervals
+from cholec.data.forms import SECONDS_IN, Column, PhaseForm, Rows, ToolForm
+from cholec.data.intervals import TimedRows
+from cholec.data.procedure import UNLABELLED, USUAL_RATES, plain
+from cholec.data.tables import headers
+from cholec.data.tables.columns import PHASE_ID, Roles, find_roles, headed_times
+from cholec.data.tables.headers import time_name
+from cholec.data.tables.sheet import Sheet, read_sheets
+from cholec.data.tables.times import Counting, numbers, read_times
+from cholec.data.track import Origin, Track
 from cholec.errors import InputError, suggestion
 
-_NO_LABEL = {"", "unlabelled", "unlabeled", "nan", "na", "none"}
+_NO_LABEL = {"", "unlabelled", "unlabeled", "nan", "na", "none", "null", "end"}
 _PRESENCE = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
-_ROUNDING = 1e-6
 
 
-@dataclass(frozen=True)
-class Track:
-    """`values[i]` holds from `starts[i]` up to, not including, `ends[i]`. Anything between is unlabelled."""
-
-    path: Path
-    starts: np.ndarray
-    ends: np.ndarray
-    values: np.ndarray  # (R,) phases or (R, tools)
-    step: float  # the usual distance between rows; 0 for a file of segments
-    in_seconds: bool  # False where the file counts frames, or does not say
-    has_ids: bool = False  # values are the file's own ids, not yet counted from 0
-
-    @property
-    def extent(self) -> float:
-        return float(self.ends[-1])
-
-    def _rows(self, positions: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.starts, positions + _ROUNDING, side="right") - 1
-
-    def at(self, positions: np.ndarray) -> np.ndarray:
-        rows = self._rows(positions)
-        values = self.values[rows]
-        values[(rows < 0) | (positions + _ROUNDING >= self.ends[rows])] = UNLABELLED
-        return values
-
-    def merged(self) -> Self:
-        """The same labels with equal neighbouring rows joined."""
-        first = np.r_[True, (self.values[1:] != self.values[:-1]) | (self.starts[1:] != self.ends[:-1])]
-        last = np.r_[first[1:], True]
-        return replace(self, starts=self.starts[first], ends=self.ends[last], values=self.values[first])
+def _unknown_phase(sheet: Sheet, column: int, cell: str, phases: Sequence[str], form: PhaseForm) -> InputError:
+    written = cell.strip()[:60]
+    problem = f"unknown phase '{written}'. {suggestion(written, phases)}"
+    remedy = "Other procedures list their phases in dataset.yaml."
+    choices = {form.line(ignore=[*form.ignore, cell.strip()[:200]]): "it is not a phase"} if plain(cell) else {}
+    if len(set(sheet.columns[column])) > 2 * len(phases):
+        choices = {}
+        remedy += " If another column holds the phase, name it with the setting `phase`."
+    return form.ask(str(sheet.error(sheet.columns[column].index(cell), f"{problem} {remedy}")), choices)
 
 
-def _ordered(table: Table, positions: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Row indices by position, without rows that repeat another."""
-    order = np.argsort(positions, kind="stable")
-    repeats = np.flatnonzero(np.diff(positions[order]) == 0) + 1
-    for i in repeats:
-        if np.any(values[order[i]] != values[order[i - 1]]):
-            raise table.error(order[i], f"contradicts line {table.lines[order[i - 1]]}, which has the same frame.")
-    return np.delete(order, repeats)
-
-
-def _counts_seconds(table: Table, column: int) -> bool:
-    name = table.header[column] if table.header else ""
-    if re.fullmatch(r"\w*(time|start|stamp)(in)?(ms|msec|milli\w*|min|minutes)", name):
-        raise table.error(0, "times must be in seconds, or written as h:mm:ss.")
-    return ":" in table.columns[column][0] or ("frame" not in name and bool(re.search("time|sec", name)))
-
-
-def _row_track(table: Table, column: int, values: np.ndarray, has_ids: bool = False) -> Track:
-    positions, in_seconds = table.numbers(column), _counts_seconds(table, column)
-    for row in np.flatnonzero((positions % 1 != 0) & (not in_seconds))[:1]:
-        raise table.error(row, "a frame number must be whole. If this column holds seconds, head it 'Time'.")
-    order = _ordered(table, positions, values)
-    starts = positions[order]
-    gaps = np.diff(starts)
-    step = float(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) else 1.0
-    if starts[0] == 1 and step >= 1:  # counted from 1
-        starts = starts - 1
-    ends = np.r_[np.where(gaps <= 1.5 * step, starts[1:], starts[:-1] + step), starts[-1] + step]
-    return Track(table.path, starts, ends, values[order], step, in_seconds, has_ids)
-
-
-def _segment_track(table: Table, start: int, end: int, values: np.ndarray, has_ids: bool) -> Track:
-    starts, ends = table.numbers(start), table.numbers(end)
-    order = _ordered(table, starts, values)
-    starts, ends = starts[order], ends[order]
-    gaps = starts[1:] - ends[:-1]
-    if (gaps == 1).any() and not (gaps == 0).any():  # an end names the segment's last frame or second
-        ends = ends + 1
-    for i in np.flatnonzero((ends < starts) | (ends[-1] == 0) | (ends > np.r_[starts[1:], np.inf] + _ROUNDING))[:1]:
-        raise table.error(order[i], "this segment ends before it starts, or overlaps the next.")
-    return Track(table.path, starts, ends, values[order], 0.0, _counts_seconds(table, start), has_ids)
-
-
-def _phase_values(table: Table, cells: Sequence[str], phases: Sequence[str]) -> tuple[np.ndarray, bool]:
+def _phase_values(sheet: Sheet, column: int, phases: Sequence[str], form: PhaseForm) -> tuple[np.ndarray, bool]:
+    """Return each row's phase, and whether those are the file's own ids."""
+    cells = sheet.columns[column]
     by_name = {plain(name): index for index, name in enumerate(phases)}
-    written = dict.fromkeys(cells)
-    ids = {cell for cell in written if re.fullmatch(r"\s*\d{1,3}(\.0+)?\s*", cell)}
-    has_ids = bool(ids) and not all(plain(cell) in by_name for cell in ids)
-    value: dict[str, int] = {}
-    for cell in written:
-        if cell.strip() == "-1" or (plain(cell) in _NO_LABEL and plain(cell) not in by_name):
-            value[cell] = UNLABELLED
-        elif has_ids and cell in ids and float(cell) <= len(phases):
-            value[cell] = int(float(cell))
+    no_label = (_NO_LABEL - set(by_name)) | set(map(plain, form.ignore))
+    value = dict.fromkeys(cells, UNLABELLED)
+    labels = [cell for cell in value if cell.strip() not in ("-1", "-1.0") and plain(cell) not in no_label]
+    if not labels:
+        raise InputError(f"{sheet.path}: no row has a phase.")
+    ids = {cell: PHASE_ID.fullmatch(cell) for cell in labels}
+    has_ids = any(ids[cell] and plain(cell) not in by_name for cell in labels)
+    for cell, found in ids.items():
+        if has_ids and found and int(found[1]) <= len(phases):
+            value[cell] = int(found[1])
         elif plain(cell) not in by_name:
-            remedy = f"{suggestion(cell, phases)} Other procedures list their phases in dataset.yaml."
-            raise table.error(cells.index(cell), f"unknown phase '{cell[:60]}'. {remedy}")
+            raise _unknown_phase(sheet, column, cell, phases, form)
         elif has_ids:
-            raise table.error(cells.index(cell), "this file mixes phase names and ids. Use one or the other.")
+            raise sheet.error(cells.index(cell), "this file mixes phase names and ids. Use one or the other.")
         else:
             value[cell] = by_name[plain(cell)]
-    if set(value.values()) == {UNLABELLED}:
-        raise InputError(f"{table.path}: no row has a phase.")
     return np.fromiter(map(value.__getitem__, cells), np.int16, len(cells)), has_ids
 
 
-def _phase_column(table: Table, others: list[int], predicted: bool) -> int:
-    """Where several could be it: a prediction's own column, then names rather than ids, then the plainest header."""
-
-    def headed(pattern: str, among: list[int]) -> list[int]:
-        return [i for i in among if table.header and re.fullmatch(pattern, table.header[i])]
-
-    guesses, labels = headed(r"\w*pred\w*", others), headed(r"(?!\w*pred)\w*(phase|label|step|class)\w*", others)
-    found = (guesses or labels if predicted else labels or guesses) or (others[:1] if table.spaced else others)
-    if len(found) > 1:
-        found = [i for i in found if re.search(r"[^\W\d_]{2}", "".join(table.columns[i][:100]))] or found
-        found = headed("phase|pred|prediction|predicted", found) or found
-    if len(found) != 1:
-        raise table.error(0, "cannot tell which column holds the phase. Head one, and only one, 'Phase'.")
-    return found[0]
-
-
-def read_phases(path: Path, phases: Sequence[str], predicted: bool = False) -> Track:
-    """Rows of frame and phase, or segments of start, end and phase. Pass the result through `count_from_zero`."""
-    table = read_table(path)
-    start, end = table.find(POSITION_HEADER) or 0, table.find(r"(end|stop)\w*|to(frame|time)?")
-    if end is not None:
-        start = table.find(r"(start|begin|from)\w*") or 0
-    elif not table.header and len(table.columns) > 2 and re.fullmatch(r"[\d:.]+", table.columns[1][0]):
-        if ":" not in table.columns[1][0]:
-            raise table.error(0, "three columns need a header, such as 'StartFrame EndFrame Phase'.")
-        end = 1
-    others = [i for i in range(len(table.columns)) if i not in (start, end)]
-    label = _phase_column(table, others, predicted)
-    cells = table.columns[label]
-    if table.spaced and not any(table.header[label + 1 :]):
-        cells = [" ".join(words) for words in zip(*table.columns[label:], strict=True)]
-    values, has_ids = _phase_values(table, cells, phases)
-    if end is not None:
-        return _segment_track(table, start, end, values, has_ids)
-    track = _row_track(table, start, values, has_ids)
-    gaps = np.diff(track.starts)
-    if len(gaps) > 1 and np.diff(track.values)[:-1].all() and gaps.max() > 1.5 * gaps.min():
-        raise InputError(f"{path}: lists only where phases start. Give segments under 'StartFrame EndFrame Phase'.")
-    return track
+def _own_rate(sheet: Sheet, start: int, frames: np.ndarray) -> float | None:
+    """The rate of a column of frames, where another column gives the rate or the same moments in seconds."""
+    rates = [column for column in range(len(sheet.columns)) if headers.RATE.fullmatch(sheet.name(column))]
+    if rates:
+        rate = numbers([sheet.columns[rates[0]][0].replace(",", ".")])[0]
+        return float(rate) if 0 < rate < np.inf else None
+    for column in headed_times(sheet, "start") + headed_times(sheet, None) if len(sheet.columns) > 2 else ():
+        unit = time_name(sheet.header[column]).unit or "seconds"
+        if column == start or unit == "frames" or time_name(sheet.header[start]).unit != "frames":
+            continue
+        seconds = np.ptp(numbers([cell.replace(",", ".") for cell in sheet.columns[column]])) * SECONDS_IN[unit]
+        if seconds > 0 and np.ptp(frames) > 0:
+            rate = min(USUAL_RATES, key=lambda usual: abs(np.ptp(frames) / usual - seconds))
+            return rate if abs(np.ptp(frames) / rate - seconds) < 1 else None
+    return None
 
 
-def count_from_zero(
-    tracks: Sequence[Track], procedure: Procedure, setting: str = "--first-id, or first_id in dataset.yaml"
-) -> list[Track]:
-    """Turn ids into phase indices. Files of one folder count alike, so together they may settle the first id."""
-    numbered = [track for track in tracks if track.has_ids]
-    zero = next((track for track in numbered if (track.values == 0).any()), None)
-    top = next((track for track in numbered if (track.values == len(procedure.phases)).any()), None)
-    first = procedure.first_id
-    if numbered and first is None:
-        if not zero and not top:
-            raise InputError(f"{numbered[0].path}: phase ids could count from 0 or from 1. Say which with {setting}.")
-        first = 0 if zero else 1
-    if misfit := (zero if first == 1 else top):
-        raise InputError(f"{misfit.path}: holds an id outside the {len(procedure.phases)} that count from {first}.")
-    return [
-        replace(track, values=track.values - (track.values != UNLABELLED) * np.int16(first or 0), has_ids=False)
-        if track.has_ids
-        else track
-        for track in tracks
+def _segment_ends(sheet: Sheet, roles: Roles, form: PhaseForm) -> tuple[np.ndarray, np.ndarray, Counting]:
+    """Return the starts, the ends, and what both count. An end or a duration may have a unit of time of its own."""
+    second = roles.duration if roles.end is None else roles.end
+    assert roles.start is not None and second is not None
+    units = [
+        "seconds" if ":" in sheet.columns[column][0] else time_name(sheet.header[column]).unit
+        for column in (roles.start, second)
     ]
+    if units[0] and units[1] and units[0] != units[1]:
+        if "frames" in units:
+            raise InputError(f"{sheet.path}: its starts count {units[0]}, but its ends {units[1]}. Use one unit.")
+        (starts,), counting = read_times(sheet, [roles.start], form)
+        (ends,), _ = read_times(sheet, [second], form.model_copy(update={"unit": None}))
+        ends = ends * SECONDS_IN[units[1]] / SECONDS_IN[units[0]]
+    else:
+        (starts, ends), counting = read_times(sheet, [roles.start, second], form)
+    return starts, np.round(starts + ends, 6) if roles.end is None else ends, counting
 
 
-def read_tools(path: Path, tools: Sequence[str]) -> Track:
-    """Rows of a frame and a 0 or 1 for each tool. Columns are matched by name where there is a header."""
-    table = read_table(path, {plain(tool) for tool in tools})
-    columns = [table.find(re.escape(plain(tool))) for tool in tools]
-    if table.spaced and "".join(table.header[1:]) == "".join(map(plain, tools)):  # names with spaces
-        columns = list(range(1, len(tools) + 1))
-    elif not table.header:
-        if len(table.columns) != len(tools) + 1:
-            raise table.error(0, f"expected a frame and {len(tools)} tools. List other tools in dataset.yaml.")
-        columns = list(range(1, len(tools) + 1))
-    values = np.empty((len(table.lines), len(tools)), np.int8)
-    for index, (tool, column) in enumerate(zip(tools, columns, strict=True)):
-        if column is None:
-            raise InputError(f"{path}: no column for the tool '{tool}'. List other tools in dataset.yaml.")
-        cells = table.columns[column]
-        presence = {cell: _PRESENCE.get(cell.strip().casefold(), UNLABELLED) for cell in dict.fromkeys(cells)}
-        values[:, index] = [presence[cell] for cell in cells]
-        for row in np.flatnonzero(values[:, index] == UNLABELLED)[:1]:
-            raise table.error(row, f"{tool} must be 0 or 1, not '{cells[row][:40]}'.")
-    return _row_track(table, table.find(POSITION_HEADER) or 0, values)
+def _line_numbers(sheet: Sheet, form: PhaseForm) -> tuple[np.ndarray, Counting]:
+    """Where each line is a label, its place is its time."""
+    if form.rows not in (None, "lines"):
+        raise InputError(f"{sheet.path}: has no column of frame numbers or times, which rows of {form.rows} need.")
+    after_blank = np.flatnonzero(np.diff(sheet.lines) > 1) + 1
+    if len(after_blank) and form.rows is None:
+        problem = sheet.error(after_blank[0], "follows an empty line. Write 'none' for a frame without a phase.")
+        raise form.ask(str(problem), {form.line(rows="lines"): "empty lines stand for no frame"})
+    counting = Counting((form.unit,), form.unit) if form.unit else Counting(("frames", "seconds"))
+    return np.arange(len(sheet.lines), dtype=float), counting
+
+
+def _references(sheet: Sheet, roles: Roles) -> dict[str, Column]:
+    return {role: sheet.reference(column) for role, column in vars(roles).items() if column is not None}
+
+
+def _phase_track(sheet: Sheet, phases: Sequence[str], form: PhaseForm) -> Track:
+    roles = find_roles(sheet, form, phases)
+    assert roles.phase is not None
+    has_ends = roles.start is not None and (roles.end is not None or roles.duration is not None)
+    if form.rows in ("segments", "events") and not has_ends and roles.event is None:
+        needed = "`end` or `duration`" if form.rows == "segments" else "a column of START and STOP"
+        raise InputError(f"{sheet.path}: rows of {form.rows} need {needed}.")
+    values, has_ids = _phase_values(sheet, roles.phase, phases, form)
+    if form.ignore and (has_ends or roles.event is not None):  # such segments may lie over the phases
+        ignored = set(map(plain, form.ignore))
+        kept = [row for row, cell in enumerate(sheet.columns[roles.phase]) if plain(cell) not in ignored]
+        sheet, values = sheet.only(kept), values[kept]
+
+    kind: Rows
+    if roles.start is None:
+        kind, (starts, counting) = "lines", _line_numbers(sheet, form)
+    elif has_ends:
+        kind, (starts, ends, counting) = "segments", _segment_ends(sheet, roles, form)
+    else:
+        kind, ((starts,), counting) = "frames", read_times(sheet, [roles.start], form)
+    fps = None if roles.start is None or "frames" not in counting.units else _own_rate(sheet, roles.start, starts)
+    origin = Origin(sheet.path, sheet.video, form, kind, _references(sheet, roles), counting, fps)
+    rows = TimedRows.in_order(sheet, roles, origin, starts, values)
+
+    if roles.event is not None:
+        kind = "events"
+        track = intervals.segment_track(*intervals.paired_events(rows), form)
+    elif kind == "segments":
+        track = intervals.segment_track(rows, ends, form)
+    else:
+        rows = rows.without_repeats()
+        if kind == "frames":
+            kind = form.rows or intervals.frames_or_starts(rows, form)
+        track = intervals.start_track(rows) if kind == "starts" else intervals.frame_track(rows)
+    if track.extent <= 0:
+        raise InputError(f"{origin}: all its rows lie before the `origin` at which the video starts.")
+    return replace(track, origin=replace(track.origin, rows=kind), has_ids=has_ids)
+
+
+def read_phases(path: Path, phases: Sequence[str], form: PhaseForm) -> list[Track]:
+    """Return a track for each video in a file of phases. Pass them through `count_from_zero`.
+
+    Args:
+        path: A text table, workbook or JSON file.
+        phases: The dataset's phases.
+        form: What the user stated about the file.
+    """
+    return [_phase_track(sheet, phases, form) for sheet in read_sheets(path, form, labels=phases)]
+
+
+def count_from_zero(tracks: Sequence[Track], phases: int, first_id: int | None, setting: str) -> list[Track]:
+    """Turn ids into phase indices. The files of one folder count alike, so together they may settle the first id.
+
+    Args:
+        tracks: All the folder's tracks.
+        phases: The number of phases.
+        first_id: The id of the first phase, if the user gave it.
+        setting: How the user gives it, up to its value, such as `first_id: `.
+    """
+    numbered = [track for track in tracks if track.has_ids]
+    holding_zero = [track for track in numbered if (track.values == 0).any()]
+    holding_top = [track for track in numbered if (track.values == phases).any()]
+    if numbered and first_id is None:
+        if not holding_zero and not holding_top:
+            choices = {f"{setting}{first}": f"the first phase is {first}" for first in (0, 1)}
+            origin = numbered[0].origin
+            raise origin.form.ask(f"{origin}: phase ids could count from 0 or from 1.", choices)
+        first_id = 0 if holding_zero else 1
+    misfits = holding_zero if first_id == 1 else holding_top
+    if misfits:
+        raise InputError(
+            f"{misfits[0].origin}: holds an id outside the {phases} that count from {first_id}. "
+            "An id that is not a phase goes under the setting `ignore`."
+        )
+    counted = []
+    for track in tracks:
+        if track.has_ids and first_id:
+            track = replace(track, values=np.where(track.values == UNLABELLED, track.values, track.values - 1))
+        counted.append(replace(track, has_ids=False))
+    return counted
+
+
+def _tool_columns(sheet: Sheet, tools: Sequence[str], form: ToolForm) -> list[int]:
+    if form.columns:
+        if len(form.columns) != len(tools):
+            raise InputError(f"{form.key}.columns: lists {len(form.columns)} columns for {len(tools)} tools.")
+        return list(map(sheet.find, form.columns))
+    names, in_order = list(map(plain, sheet.header)), list(range(1, len(tools) + 1))
+    missing = [tool for tool in tools if plain(tool) not in names]
+    if not missing:
+        return [sheet.find(tool) for tool in tools]
+    if "".join(names[1:]) == plain("".join(tools)):  # names with spaces, in a table that spaces separate
+        return in_order
+    if not any(names) and len(names) == len(tools) + 1:
+        return in_order
+    choices = {}
+    if len(names) > len(tools) and (not any(names) or len(names) == len(tools) + 1):
+        references = [sheet.reference(column) for column in in_order]
+        choices[form.line(columns=references)] = f"these columns are {', '.join(tools)}, in that order"
+    problem = f"no column for the tool '{missing[0]}'" if any(names) else f"expected a frame and {len(tools)} tools"
+    raise form.ask(f"{sheet.path}: {problem}. List other tools in dataset.yaml.", choices)
+
+
+def _presence(sheet: Sheet, column: int, tool: str, form: ToolForm) -> list[int]:
+    cells, present = sheet.columns[column], {}
+    for cell in dict.fromkeys(cells):
+        share = _PRESENCE.get(cell.strip().casefold(), numbers([cell.replace(",", ".")])[0])
+        if share not in (0, 1) and not (0 < share < 1 and form.present_from):
+            problem = sheet.error(cells.index(cell), f"{tool} must be 0 or 1, not '{cell[:40]}'.")
+            choices = {form.line(present_from=float(share)): "it is present", form.line(present_from=1): "it is absent"}
+            raise form.ask(str(problem), choices if 0 < share < 1 else {})
+        present[cell] = int(share >= (form.present_from or 1))
+    return [present[cell] for cell in cells]
+
+
+def _tool_track(sheet: Sheet, tools: Sequence[str], form: ToolForm) -> Track:
+    columns = _tool_columns(sheet, tools, form)
+    present = [_presence(sheet, column, tool, form) for tool, column in zip(tools, columns, strict=True)]
+    others = [column for column in range(len(sheet.columns)) if column not in columns and sheet.is_numeric(column)]
+    headed = [column for column in headed_times(sheet, None) + headed_times(sheet, "start") if column in others]
+    if form.start is None and (not others or headed_times(sheet, "end")):
+        raise InputError(f"{sheet.path}: needs a row for each frame or second, with its number, and no segments.")
+    start = min(headed or others) if form.start is None else sheet.find(form.start)
+    (starts,), counting = read_times(sheet, [start], form)
+    origin = Origin(sheet.path, sheet.video, form, "frames", {"start": sheet.reference(start)}, counting)
+    rows = TimedRows.in_order(sheet, Roles(start=start), origin, starts, np.array(present, np.int8).T)
+    return intervals.frame_track(rows.without_repeats())
+
+
+def read_tools(path: Path, tools: Sequence[str], form: ToolForm) -> list[Track]:
+    """Return a track for each video in a file whose rows hold a frame and a 0 or 1 for each tool.
+
+    Args:
+        path: A text table, workbook or JSON file.
+        tools: The dataset's tools. Columns are matched to them by name where there is a header.
+        form: What the user stated about the file.
+    """
+    return [_tool_track(sheet, tools, form) for sheet in read_sheets(path, form, names=tools)]
 
 
 def tool_signals(tools: np.ndarray) -> np.ndarray:
-    """(T, tools) labels as features. A sample without a label repeats the one before it."""
-    latest = np.maximum.accumulate(np.where(tools[:, 0] != UNLABELLED, np.arange(len(tools)), 0))
-    return tools[latest].clip(0).astype(np.float32)
+    """Return the (T, tools) labels in `tools` as features. A sample without a label repeats the one before it."""
+    labelled_samples = np.where(tools[:, 0] != UNLABELLED, np.arange(len(tools)), 0)
+    return tools[np.maximum.accumulate(labelled_samples)].clip(0).astype(np.float32)

@@ -4,6 +4,6 @@ import numpy as np
 
 
 def runs(phases: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each run's phase, first index, and the index after its last."""
+    """Return the phase, the first index and the index after the last of each run in `phases`."""
     starts = np.flatnonzero(np.r_[True, phases[1:] != phases[:-1]])
     return phases[starts], starts, np.r_[starts[1:], len(phases)]

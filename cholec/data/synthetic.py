@@ -44,8 +44,10 @@ _TOOL_SPELL = 3  # seconds for which a tool stays in or out of view
 
 def _labels(seconds: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     weights = np.array(list(_ORDERS.values()))
-    order = np.array(list(_ORDERS)[rng.choice(len(weights), p=weights / weights.sum())])
-    phases = np.repeat(order, np.maximum(2, _SHARES[order] * seconds * rng.lognormal(0, 0.25, len(order))).astype(int))
+    chosen = rng.choice(len(weights), p=weights / weights.sum())
+    order = np.array(list(_ORDERS)[chosen])
+    lengths = _SHARES[order] * seconds * rng.lognormal(0, 0.25, len(order))
+    phases = np.repeat(order, np.maximum(2, lengths).astype(int))
     draws = rng.random((len(phases), len(CHOLEC80_TOOLS))).repeat(_TOOL_SPELL, axis=0)[: len(phases)]
     return phases, (draws < _TOOL_USE[phases]).astype(int)
 
@@ -55,7 +57,8 @@ def _picture(tissue: np.ndarray, tools: np.ndarray, rng: np.random.Generator) ->
     centre = np.array([_WIDTH // 2, _HEIGHT // 2])
     for tool in np.flatnonzero(tools):
         angle = 2 * np.pi * tool / len(tools) + rng.normal(0, 0.3)
-        entry, tip = centre + 60 * np.array([np.cos(angle), np.sin(angle)]), centre + rng.integers(-10, 11, 2)
+        entry = centre + 60 * np.array([np.cos(angle), np.sin(angle)])
+        tip = centre + rng.integers(-10, 11, 2)
         cv2.line(picture, entry.astype(int).tolist(), tip.tolist(), _TOOL_COLOURS[tool], 9)
     if rng.random() < 0.15:  # smoke
         picture = (picture * 0.1 + 150).astype(np.uint8)
@@ -68,7 +71,8 @@ def _write_video(path: Path, tools: np.ndarray, rng: np.random.Generator) -> Non
     tissue = cv2.resize(blotches.astype(np.uint8), (_WIDTH, _HEIGHT), interpolation=cv2.INTER_CUBIC)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", FPS, options={"threads": "1"})
-        stream.width, stream.height, stream.bit_rate = _WIDTH, _HEIGHT, 150_000
+        codec = stream.codec_context
+        codec.width, codec.height, codec.bit_rate = _WIDTH, _HEIGHT, 150_000
         for present in tools:
             picture = _picture(tissue, present, rng)
             for _ in range(FPS):
@@ -77,7 +81,14 @@ def _write_video(path: Path, tools: np.ndarray, rng: np.random.Generator) -> Non
 
 
 def generate(folder: Path, videos: int, seconds: int, seed: int = 0) -> None:
-    """Write `videos` procedures of about `seconds` each, with their annotations and a `dataset.yaml`."""
+    """Write generated videos with their annotations and a `dataset.yaml`.
+
+    Args:
+        folder: Where to write them.
+        videos: How many there are.
+        seconds: About how long each lasts.
+        seed: The same seed gives the same videos.
+    """
     for part in ("videos", "phase_annotations", "tool_annotations"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     (folder / "dataset.yaml").write_text(json.dumps({"generated": True}))

@@ -31,6 +31,7 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Run every step, from prepare to predict, on generated videos."""
+    from cholec.data.summary import DatasetSummary
     from cholec.data.synthetic import generate
     from search.registry.predicting import predict_files
     from search.results.held_out import HeldOutScores
@@ -55,7 +56,7 @@ def demo(
     step(
         ["prepare", folder, "--name", "demo"],
         lambda: api.prepare(folder, "demo", workspace=workspace),
-        data.summary_view,
+        lambda summary: data.summary_view(DatasetSummary(**summary)),
     )
     step(
         ["search", "demo", "--data", "demo", "--name", "demo"],

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-import search as api
-from search.cli.terminal import Document, JsonOption, Lines, show
+from search.cli.data import LayoutOption, readings_table
+from search.cli.terminal import JsonOption, Lines, show
 from search.report.tables import Table, gain_text, percent, video_list
 
 if TYPE_CHECKING:
     from cholec.metrics.summary import ScoreSummary
-
-_METRICS = ("jaccard", "precision", "recall", "f1")
+    from cholec.scoring import Scored
 
 
 def summary_table(scores: "ScoreSummary", title: str) -> Table:
@@ -36,24 +35,21 @@ def summary_table(scores: "ScoreSummary", title: str) -> Table:
     return Table(f"{title}: {scores.protocol}, {video_list(list(scores.videos))}", ["Metric", "Value"], rows)
 
 
-def _score_view(scores: Document) -> Lines:
-    from cholec.metrics.intervals import Difference
-    from cholec.metrics.summary import ScoreSummary
-
-    def rows(entries: Document, metrics: tuple[str, ...]) -> list[list[str]]:
-        return [[name, *(percent(entry[metric]) for metric in metrics)] for name, entry in entries.items()]
-
-    view: Lines = [
-        Table("Videos", ["Video", "Accuracy %", "Edit score %"], rows(scores["videos"], ("accuracy", "edit_score"))),
-        Table(
-            "Phases", ["Phase", *(f"{metric.capitalize()} %" for metric in _METRICS)], rows(scores["phases"], _METRICS)
-        ),
-        summary_table(ScoreSummary(**scores), "All videos"),
+def _score_view(scores: "Scored") -> Lines:
+    videos = [[name, percent(video.accuracy), percent(video.edit_score)] for name, video in scores.videos.items()]
+    phases = []
+    for name, phase in scores.phases.items():
+        phases.append([name, *map(percent, [phase.jaccard, phase.precision, phase.recall, phase.f1])])
+    lines: Lines = [
+        readings_table(scores.read),
+        Table("Videos", ["Video", "Accuracy %", "Edit score %"], videos),
+        Table("Phases", ["Phase", "Jaccard %", "Precision %", "Recall %", "F1 %"], phases),
+        summary_table(scores, "All videos"),
     ]
-    if "against" in scores:
-        other = percent(scores["against"]["accuracy"])
-        view.append(f"Against the other's {other}%: {gain_text(Difference(**scores['difference']))}.")
-    return view
+    if scores.against and scores.difference:
+        other = percent(scores.against.accuracy)
+        lines.append(f"Against the other's {other}%: {gain_text(scores.difference)}.")
+    return [*lines, *scores.notes]
 
 
 def score(
@@ -63,14 +59,33 @@ def score(
     fps: Annotated[float | None, Option(help="The rate that the predictions' frame column counts in.")] = None,
     truth_fps: Annotated[float | None, Option(help="The same for the truth; default 25.")] = None,
     first_id: Annotated[int | None, Option(help="The predictions' first phase id, 0 or 1.")] = None,
+    truth_first_id: Annotated[int | None, Option(help="The same for the truth.")] = None,
+    form: Annotated[
+        str | None, Option(help="How the predictions are written: '{phase: output, unit: seconds}'.")
+    ] = None,
+    truth_form: Annotated[str | None, Option(help="The same for the truth.")] = None,
+    layout: LayoutOption = None,
     against: Annotated[Path | None, Option(help="Other predictions, for a paired comparison.")] = None,
+    against_form: Annotated[str | None, Option(help="How those are written; default as --form.")] = None,
     workspace: Annotated[Path | None, Option(hidden=True)] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score anybody's prediction files."""
-    rates = {"fps": fps, "truth_fps": truth_fps}
-    show(
-        api.score(predictions, truth, protocol=protocol, first_id=first_id, against=against, **rates),
-        _score_view,
-        as_json,
+    from cholec import scoring
+    from cholec.files.reading import parse_yaml
+
+    scores = scoring.score(
+        predictions,
+        truth,
+        protocol=protocol,
+        fps=fps,
+        truth_fps=truth_fps,
+        first_id=first_id,
+        truth_first_id=truth_first_id,
+        form=parse_yaml(form or "", "--form"),
+        truth_form=parse_yaml(truth_form or "", "--truth-form"),
+        layout=layout,
+        against=against,
+        against_form=parse_yaml(against_form or "", "--against-form"),
     )
+    show(scores, _score_view, as_json)

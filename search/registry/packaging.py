@@ -14,8 +14,8 @@ from mlflow.types import ColSpec, Schema, TensorSpec
 from cholec.recognizer import Description
 
 _REQUIREMENTS = (
-    "av beautifulsoup4 mlflow numba numpy opencv-python-headless pandas pillow pydantic ruamel.yaml safetensors "
-    "scipy timm torch torchvision"
+    "av beautifulsoup4 mlflow numba numpy opencv-python-headless openpyxl pandas pillow pydantic ruamel.yaml "
+    "safetensors scipy timm torch torchvision"
 )
 
 

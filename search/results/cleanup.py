@@ -19,6 +19,7 @@ from search.trial.features import Extraction
 from search.trial.sources import MadeFeatures, Source
 from search.trial.stages import CachedNetwork, Stages
 from search.workspace.cache import DRAFT_SUFFIX, ENTRY_KINDS, Cache, EntryKind, guarded
+from search.workspace.datasets import prune_data
 from search.workspace.folder import Location, Workspace
 
 _FINALISTS = 5
@@ -122,6 +123,7 @@ def _prune(home: Workspace) -> int:
             holds_a_checkpoint = kind == "backbone" and path.suffix == DRAFT_SUFFIX and backbones_may_resume
             if (kind, path.name) not in needs and not holds_a_checkpoint:
                 freed += _remove_entry(Cache(home.cache), kind, path, spare_since)
+    freed += prune_data(home, [search.plan.data for search in searches])
     home.remove_abandoned_drafts()
     return freed
 

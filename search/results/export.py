@@ -65,7 +65,7 @@ def _described(plan: Plan, source: MadeFeatures, out: Path) -> ExportedFeatures:
 
 
 def _dataset_yaml(plan: Plan, exported: ExportedFeatures) -> str:
-    stated = plan.data.procedure.model_dump(mode="json", exclude_defaults=True)
+    stated = plan.data.procedure.for_export(plan.split.seen + plan.split.test)
     stated |= exported.model_dump(mode="json", include=_STATED_IN_YAML)
     return "".join(f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in stated.items())
 

@@ -1,5 +1,6 @@
 import csv
 import os
+import shlex
 from itertools import groupby
 
 import numpy as np
@@ -14,8 +15,10 @@ from cholec.metrics.intervals import paired_difference
 from cholec.metrics.segments import edit_score, overlap_counts, transition_delays
 from cholec.metrics.tools import tool_scores
 from cholec.prediction import Prediction
-from cholec.scoring import score
+from search import score
+from tests.cholec.data.folders import advice, write
 from tests.cholec.data.test_annotations import FORMS, SECONDS, rows
+from tests.commands import here
 
 REFERENCE = {  # accuracy, its SD, Jaccard, precision and recall of TMRNet's predictions, in percent
     "strict": [86.9414, 9.4375, 71.7937, 84.0985, 83.8515],
@@ -25,6 +28,7 @@ REFERENCE = {  # accuracy, its SD, Jaccard, precision and recall of TMRNet's pre
 sequences = st.lists(st.integers(0, 3), min_size=1, max_size=25).map(np.array)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", REFERENCE)
 def test_reference_scores_of_a_real_model(real_data, protocol):
     scores = score(real_data / "predictions/tmrnet", real_data / "cholec80-labels", protocol=protocol)
@@ -70,9 +74,7 @@ def test_partial_predictions_and_other_rates_are_refused_with_the_cause(scored):
         with pytest.raises(InputError, match=r"part of the video|must cover the video"):
             scored("\n".join(part))
     by_second = "".join(f"{t}\t{phase}\n" for t, phase in enumerate(SECONDS))
-    with pytest.raises(InputError, match="--fps 1 would fit"):
-        scored(by_second)
-    assert scored(by_second, fps=1)["accuracy"] == 1
+    assert scored(by_second)["accuracy"] == scored(by_second, fps=1)["accuracy"] == 1
 
 
 @pytest.mark.parametrize("step", [1, 25])
@@ -101,6 +103,67 @@ def test_two_folders_are_compared_video_by_video(tmp_path):
     (tmp_path / "poor/poor3.txt").unlink()
     with pytest.raises(InputError, match="same videos"):
         score(tmp_path / "good", tmp_path / "truth", against=tmp_path / "poor")
+
+
+def lines(header, row, truth=SECONDS):
+    """A row a second. `guess` is 12 s late into the second phase, so it has 58 of 70 right, or 68 when relaxed."""
+    guesses = [0] * 16 + SECONDS[16:]
+    values = [{"t": t, "f": 25 * t, "f30": 30 * t, "true": truth[t], "guess": guesses[t]} for t in range(70)]
+    return "\n".join([header, *(row.format(**each, name=PHASES[each["true"]]) for each in values)])
+
+
+IN_FRAMES = lines("Frame,Phase", "{f},{true}")
+BY_SECOND = lines("Frame,Phase", "{t},{true}")
+SCORED_FILES = {  # predictions, truth, and the advice that is true where there are two readings
+    "label and output": (lines("frame,label,output", "{f},{true},{guess}"), IN_FRAMES, None),
+    "true and estimate": (lines("frame,true_phase,estimate", "{f},{name},{guess}"), IN_FRAMES, None),
+    "gt and model": (lines("frame,gt_phase,model_phase", "{f},{name},{guess}"), IN_FRAMES, None),
+    "a confidence": (lines("frame,phase,pred_conf", "{f},{guess},1.0"), IN_FRAMES, None),
+    "a label a line": (lines("", "{guess}"), IN_FRAMES, None),
+    "frames and seconds": (lines("frame,seconds,phase", "{f30},{t},{guess}"), IN_FRAMES, None),
+    "label and another": (lines("frame,label,tecno", "{f},{name},{guess}"), IN_FRAMES, "tecno"),
+    "no header": (lines("", "{f},{true},{guess}"), IN_FRAMES, "phase: 3"),
+    "two predictions": (lines("frame,pred,pred_smooth", "{f},0,{guess}"), IN_FRAMES, "smooth"),
+    "predictions at 30": (lines("Frame,Phase", "{f30},{guess}"), IN_FRAMES, "--fps 30"),
+    "truth at 30": (lines("Time,Phase", "{t},{guess}"), lines("Frame,Phase", "{f30},{true}"), "--truth-fps 30"),
+    "both by second": (lines("Frame,Phase", "{t},{guess}"), BY_SECOND, "seconds"),
+    "both in ms": (lines("", "{t}000,{guess}"), lines("", "{t}000,{true}"), "milliseconds"),
+}
+
+
+@pytest.mark.parametrize("name", SCORED_FILES)
+def test_predictions_are_scored_rightly_at_once_or_with_the_option_that_the_refusal_prints(tmp_path, name):
+    predictions, truth, true = SCORED_FILES[name]
+    write(tmp_path, {"guess/video01_resnet50.csv": predictions, "truth/video01.csv": truth, "truth/video50.csv": "?"})
+    folders, options = [tmp_path / "guess", tmp_path / "truth"], []
+    if true:
+        options = shlex.split(advice(lambda: score(*folders, protocol="relaxed"), true), comments=True)
+    scores = here("score", *folders, "--protocol", "relaxed", *options)
+    assert scores["accuracy"] == pytest.approx(68 / 70)
+    assert scores["notes"] == ["No predictions for: video50."]
+    assert [reading["part"] for reading in scores["read"]] == ["predictions", "truth"]
+
+
+def test_the_predictions_rate_settles_that_of_a_truth_with_as_many_rows(tmp_path):
+    write(tmp_path, {"guess.txt": lines("Frame,Phase", "{t},{guess}"), "truth.txt": BY_SECOND})
+    scores = score(tmp_path / "guess.txt", tmp_path / "truth.txt", protocol="relaxed", fps=1)
+    assert scores["accuracy"] == pytest.approx(68 / 70)
+
+
+def test_one_long_video_in_seconds_is_not_taken_for_frames(tmp_path):
+    for side, change in (("truth", 3000), ("guess", 3200)):
+        write(tmp_path, {f"{side}/a1.txt": "\n".join(f"{t}\t{int(t >= change)}" for t in range(8000))})
+    assert score(tmp_path / "guess", tmp_path / "truth")["transition_delay_seconds"] is None
+    with pytest.raises(InputError, match="frames or seconds"):
+        score(tmp_path / "guess", tmp_path / "truth", protocol="relaxed")
+    assert score(tmp_path / "guess", tmp_path / "truth", truth_fps=1)["transition_delay_seconds"] == 200
+
+
+def test_the_truth_may_be_a_public_dataset_as_it_ships(tmp_path):
+    truth = {"truth/annotations.csv": "VideoID;FrameNo;Phase\n7;50;1\n7;150;2\n8;0;1"}
+    truth["truth/videos.csv"] = "VideoID;Frames\n7;250\n8;100"
+    write(tmp_path, truth | {"guess/case_7.txt": "Incision\n" * 10})
+    assert score(tmp_path / "guess", tmp_path / "truth", layout="cataract-101")["accuracy"] == 4 / 8
 
 
 def test_large_truth_files_are_read_without_forking(tmp_path, monkeypatch):
@@ -164,8 +227,8 @@ def test_a_phase_named_like_a_formula_stays_text_and_reads_back(tmp_path):
     answer = Prediction(
         ["=1+1", "<script>"], 1, np.arange(4) * 25, np.array([0, 0, 1, 1]), np.ones(4), np.array([-1, 0, 0, -1])
     )
-    for write in (answer.write_details, answer.write_segments):
-        write(tmp_path / "out.csv")
+    for write_to in (answer.write_details, answer.write_segments):
+        write_to(tmp_path / "out.csv")
         cells = [cell for row in csv.reader((tmp_path / "out.csv").read_text().splitlines()) for cell in row]
         assert "'=1+1" in cells
         assert not any(cell.startswith("=") for cell in cells)

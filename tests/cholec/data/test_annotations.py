@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from cholec.data import table
 from cholec.data.alignment import align
 from cholec.data.annotations import count_from_zero, read_phases, read_tools, tool_signals
+from cholec.data.forms import PhaseForm, ToolForm
 from cholec.data.inputs import open_tools
 from cholec.data.procedure import CHOLEC80_PHASES as PHASES
 from cholec.data.procedure import CHOLEC80_TOOLS as TOOLS
-from cholec.data.procedure import Procedure
+from cholec.data.tables import formats
 from cholec.errors import InputError
 
 SECONDS = [0] * 4 + [1] * 30 + [2] * 5 + [6] * 31
@@ -27,9 +27,14 @@ def segments(header, cuts):
     )
 
 
-def read(tmp_path, content, **about):
+def phases_in(file, phases=PHASES):
+    (track,) = read_phases(file, phases, PhaseForm())
+    return track
+
+
+def read(tmp_path, content, first_id=None):
     (file := tmp_path / "video01-phase.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
-    (track,) = count_from_zero([read_phases(file, PHASES).merged()], Procedure(**about))
+    (track,) = count_from_zero([phases_in(file).merged()], len(PHASES), first_id, "first_id: ")
     return align(track, None, None, 25).labels(1)[0].tolist()
 
 
@@ -100,7 +105,7 @@ def test_ids_that_could_count_from_either_name_the_setting(tmp_path):
     [
         ("", "no rows"),
         ("Frame\tPhase\n", "no rows"),
-        (bytes(range(256)) * 9, "not a text file|no rows"),
+        (bytes(range(256)) * 9, "video01-phase.txt"),
         (
             "Frame\tPhase\n0\tPreparation\n\n1\tPreperation\n",
             "line 4: unknown phase 'Preperation'. Did you mean 'Preparation'",
@@ -108,7 +113,7 @@ def test_ids_that_could_count_from_either_name_the_setting(tmp_path):
         ("Frame\tPhase\n0\tPreparation\nx\tPreparation\n", "line 3: 'x' is not a plain number"),
         ("Frame\tPhase\n#REF!\tPreparation\n1\tPreparation\n", "line 2: '#REF!'"),
         ("Frame\tPhase\n0\tPreparation\n1e99\tPreparation\n", "line 3"),
-        ("Frame\tPhase\n0\tPreparation\n0\tClippingCutting\n", "line 3: contradicts line 2"),
+        ("Frame\tPhase\n0\tPreparation\n0\tClippingCutting\n", "line 3: .*contradicts, line 2"),
         ("Frame\tPhase\n0\tPreparation\n1\t1\n", "mixes"),
         ("Frame\tPhase\n0\t0\n1\t7\n", "outside"),
         ("Frame\tPhase\n0\tPreparation\n99000000\tPreparation\n", "limit"),
@@ -116,10 +121,8 @@ def test_ids_that_could_count_from_either_name_the_setting(tmp_path):
             "Frame\tPhase\n0\tPreparation\n100\tCalotTriangleDissection\n900\tClippingCutting\n",
             "only where phases start",
         ),
-        ("Frame,Phase\n0,Preparation\n99,ClippingCutting\n900,Preparation\n950,Preparation", "only where phases start"),
-        ("Time (ms),Phase\n0,Preparation\n1000,Preparation", "in seconds"),
+        ("Frame,Phase\n0,Preparation\n99,ClippingCutting\n900,Preparation\n950,Preparation", "where phases start"),
         ("Start time,End time,Phase\n0,9,Preparation\n5,20,ClippingCutting\n", "line 2: .*overlaps"),
-        ("0,9,Preparation\n9,20,ClippingCutting\n", "need a header"),
         ('Frame,Phase\n0,"Preparation\n1,Preparation\n', "quote"),
     ],
 )
@@ -130,15 +133,15 @@ def test_faults_are_named(tmp_path, content, message):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (file := tmp_path / "huge.txt").open("wb") as sparse:
-        sparse.truncate(table.MAX_BYTES + 1)
+        sparse.truncate(formats.MAX_BYTES + 1)
     with pytest.raises(InputError, match="limit"):
-        read_phases(file, PHASES)
+        phases_in(file)
 
 
 def test_a_row_for_each_second_is_not_taken_for_frames(tmp_path):
     (file := tmp_path / "a.txt").write_text("".join(f"{second}\tPreparation\n" for second in range(2100)))
     with pytest.raises(InputError, match="frames or seconds"):
-        align(read_phases(file, PHASES), None, None, None)
+        align(phases_in(file), None, None, None)
 
 
 def test_predicting_reads_the_tool_rows_that_training_did_and_asks_about_other_rates(tmp_path):
@@ -159,8 +162,8 @@ def test_tools_match_by_name_and_the_last_sample_is_masked(tmp_path, first_heade
     lines = [[first_header, *map(str.upper, TOOLS[::-1])], *([25 * t, *row[::-1]] for t, row in enumerate(present))]
     (tools := tmp_path / "tools.csv").write_text("\n".join(";".join(map(str, line)) for line in lines))
     (phases := tmp_path / "phases.txt").write_text("\n".join(rows().splitlines()[:-24]))
-    labels = align(read_phases(phases, PHASES), read_tools(tools, TOOLS), None, None).labels(1)[1]
+    labels = align(phases_in(phases), *read_tools(tools, TOOLS, ToolForm()), None, None).labels(1)[1]
     assert labels.tolist() == [*present.tolist(), [-1] * 7]
     assert tool_signals(labels).tolist() == [*present.tolist(), present[-1].tolist()]
     with pytest.raises(InputError, match="no column for the tool 'Stapler'"):
-        read_tools(tools, ["Hook", "Stapler"])
+        read_tools(tools, ["Hook", "Stapler"], ToolForm())

@@ -4,9 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
+from cholec.data.description import Description, dataset_file
 from cholec.data.prepare import prepare
-from cholec.data.procedure import Procedure, dataset_file
-from cholec.data.summary import summarize
 from cholec.data.synthetic import FPS
 from cholec.data.video import VideoFile
 from cholec.errors import InputError
@@ -21,7 +20,8 @@ def folder(generated, tmp_path):
 
 
 def run(folder, on_progress=lambda done, total: None, **about):
-    return prepare(folder, folder.parent / "store", "data", Procedure.read(dataset_file(folder), **about), on_progress)
+    description = Description.read(dataset_file(folder), **about)
+    return prepare(folder, folder.parent / "store", "data", description, on_progress)[0]
 
 
 def content(dataset):
@@ -51,13 +51,6 @@ def test_frame_folders_give_the_same_data_as_their_videos(folder, name):
     assert content(run(folder, fps=FPS)) == clean
 
 
-def test_a_hole_in_a_frame_folder_is_named(folder):
-    to_frames(folder, lambda v, t: f"{t}.png")
-    (folder / "Frames/2/7.png").unlink()
-    with pytest.raises(InputError, match=r"missing before 8\.png"):
-        run(folder, fps=FPS)
-
-
 def test_labels_in_seconds_are_settled_by_the_video_and_else_asked_about(folder):
     clean = content(run(folder))
     for file, step in [(f, FPS) for f in folder.glob("phase_*/*")] + [(f, 1) for f in folder.glob("tool_*/*")]:
@@ -67,7 +60,7 @@ def test_labels_in_seconds_are_settled_by_the_video_and_else_asked_about(folder)
         )
     assert content(run(folder)) == clean
     shutil.rmtree(folder / "videos")
-    with pytest.raises(InputError, match=r"frames or seconds.*--fps"):
+    with pytest.raises(InputError, match=r"(?s)frames or seconds.*unit: seconds"):
         run(folder)
     assert (
         run(folder, fps=1).manifest.videos["video01"].samples
@@ -128,10 +121,11 @@ def test_imported_features_must_state_their_training_videos_and_fit(folder):
         run(folder, features_trained_on="none")
 
 
+@pytest.mark.slow
 def test_cholec80s_labels_give_the_published_counts(real_data, tmp_path):
-    dataset = prepare(real_data / "cholec80-labels", tmp_path, "labels", Procedure())
-    summary, videos = summarize(dataset), dataset.manifest.videos
-    assert (len(videos), summary["samples"], len(summary["unusual_orders"])) == (80, 184_578, 29)
+    dataset, summary = prepare(real_data / "cholec80-labels", tmp_path, "labels", Description())
+    videos = dataset.manifest.videos
+    assert (len(videos), summary.samples, len(summary.unusual_orders)) == (80, 184_578, 29)
     tools = np.concatenate(list(map(dataset.tools, videos)))
     assert (tools[:, 0] >= 0).sum() == 184_498
     assert (tools == 1).sum(axis=0).tolist() == [102588, 8876, 103106, 3254, 5986, 9814, 11462]

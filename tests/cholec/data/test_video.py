@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from cholec.data.alignment import align
-from cholec.data.annotations import read_phases
 from cholec.data.frames import cut_margins
 from cholec.data.video import VideoFile
 from cholec.errors import InputError
+from tests.cholec.data.test_annotations import phases_in
 
 BITS = 18
 STREAMS = [("a.ts", "libx264"), ("a.m2ts", "libx264"), ("a.ts", "mpeg2video"), ("a.mpg", "mpeg2video")]
@@ -74,9 +74,7 @@ def test_a_variable_rate_is_sampled_by_time_and_labelled_by_frame(tmp_path):
     (labels := tmp_path / "a.txt").write_text(
         "".join(f"{frame}\t{'ab'[frame >= 210]}\n" for frame in range(len(ticks)))
     )
-    assert align(read_phases(labels, "ab"), None, video, None).labels(1)[0].tolist() == [
-        int(f >= 210) for f in expected
-    ]
+    assert align(phases_in(labels, "ab"), None, video, None).labels(1)[0].tolist() == [int(f >= 210) for f in expected]
 
 
 def test_labels_stay_aligned_to_the_end_of_two_hours_at_29_97(tmp_path):
@@ -87,7 +85,7 @@ def test_labels_stay_aligned_to_the_end_of_two_hours_at_29_97(tmp_path):
     (labels := tmp_path / "a.txt").write_text(
         "".join(f"{frame}\t{'ab'[int(frame >= frames[7195])]}\n" for frame in range(count))
     )
-    assert align(read_phases(labels, "ab"), None, video, None).labels(1)[0].tolist() == [0] * 7195 + [1] * 5
+    assert align(phases_in(labels, "ab"), None, video, None).labels(1)[0].tolist() == [0] * 7195 + [1] * 5
 
 
 @pytest.mark.parametrize(("name", "options"), [("a.mp4", {"movflags": "faststart"}), ("a.mkv", {}), ("a.avi", {})])

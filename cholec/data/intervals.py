@@ -1,0 +1,157 @@
+"""Turning a table's rows into intervals, whether they are frames, segments, starts alone, or START and STOP events."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cholec.data.forms import PhaseForm, Rows, TableForm
+from cholec.data.procedure import UNLABELLED, plain
+from cholec.data.tables.columns import Roles, possible_ends
+from cholec.data.tables.sheet import Sheet
+from cholec.data.tables.times import LONG_SURGERY
+from cholec.data.track import ROUNDING, Origin, Track
+from cholec.errors import InputError
+
+_HOLE = 1.5  # a distance between rows of more than so many usual steps leaves the time between unlabelled
+_MANY_ROWS = 20
+
+
+@dataclass(frozen=True)
+class TimedRows:
+    """A sheet's rows with their times and labels. `order` lists the rows that count, by time."""
+
+    sheet: Sheet
+    roles: Roles
+    origin: Origin
+    starts: np.ndarray
+    values: np.ndarray
+    order: np.ndarray
+
+    @classmethod
+    def in_order(
+        cls, sheet: Sheet, roles: Roles, origin: Origin, starts: np.ndarray, values: np.ndarray
+    ) -> "TimedRows":
+        """Sort the rows of `sheet` by their `starts`. The other arguments are kept as they are given."""
+        return cls(sheet, roles, origin, starts, values, np.argsort(starts, kind="stable"))
+
+    def conflict(self, row: int, other: int, problem: str) -> InputError:
+        """Refuse `row` for its `problem` with the `other`, and offer any column that tells the two apart."""
+        sheet, form, choices = self.sheet, self.origin.form, {}
+        for column in self.roles.leftover(sheet) if isinstance(form, PhaseForm) else ():
+            cells, reference = sheet.columns[column], sheet.reference(column)
+            if cells[row] != cells[other] and 2 * len(set(cells)) <= len(cells) + 1:
+                choices[form.line(video=reference)] = "this column names the video"
+                for cell in (cells[other], cells[row]):
+                    choices[form.line(where={**form.where, reference: cell.strip()})] = "read only these rows"
+        return form.ask(str(sheet.error(row, f"{problem} {sheet.place(other)}.")), choices)
+
+    def without_repeats(self, ends: np.ndarray | None = None) -> "TimedRows":
+        """Drop the rows that repeat the one before, also in their `ends`. Two labels for one moment are refused."""
+        repeats = np.flatnonzero(np.diff(self.starts[self.order]) == 0) + 1
+        for row, earlier in zip(self.order[repeats], self.order[repeats - 1], strict=True):
+            if np.any(self.values[row] != self.values[earlier]) or (ends is not None and ends[row] != ends[earlier]):
+                raise self.conflict(row, earlier, "has the same start as, and contradicts,")
+        return replace(self, order=np.delete(self.order, repeats))
+
+
+def _usual_step(starts: np.ndarray) -> float:
+    gaps = np.diff(starts)
+    return float(np.sort(gaps)[(len(gaps) - 1) // 2]) if len(gaps) else 1.0
+
+
+def _origin_of_time(rows: TimedRows, last: float) -> float:
+    """The number at which the video starts. Clock times that begin hours after 0 may be times of day."""
+    form, first = rows.origin.form, float(rows.starts[rows.order[0]])
+    if form.origin is not None:
+        return form.origin
+    is_clock = rows.roles.start is not None and ":" in rows.sheet.columns[rows.roles.start][0]
+    if is_clock and first > max(LONG_SURGERY / 5 - 1, last - first):
+        choices = {form.line(origin=first): "the video starts with the first row"}
+        choices[form.line(origin=0)] = "they count from the video's start"
+        raise form.ask(f"{rows.origin}: its times start after {first / 3600:.1f} hours, as times of day do.", choices)
+    return 0.0
+
+
+def frame_track(rows: TimedRows) -> Track:
+    """Make a track of `rows` that come at regular steps. Each holds until the next, unless rows are missing."""
+    form: TableForm = rows.origin.form
+    starts = rows.starts[rows.order]
+    step = form.step or _usual_step(starts)
+    counts_from_one = form.origin is None and starts[0] == 1 and step >= 1
+    starts = starts - (1 if counts_from_one else _origin_of_time(rows, starts[-1]))
+    ends = starts + step
+    ends[:-1] = np.where(np.diff(starts) <= _HOLE * step, starts[1:], ends[:-1])
+    return Track(rows.origin, starts, ends, rows.values[rows.order], step)
+
+
+def start_track(rows: TimedRows) -> Track:
+    """Make a track of `rows` that each hold until the next. A last row without a phase marks the end."""
+    starts, values = rows.starts[rows.order], rows.values[rows.order]
+    starts = starts - _origin_of_time(rows, starts[-1])
+    if values[-1] == UNLABELLED:
+        return Track(rows.origin, starts[:-1], starts[1:], values[:-1])
+    return Track(rows.origin, starts, np.r_[starts[1:], starts[-1] + 1], values, open_ended=True)
+
+
+def segment_track(rows: TimedRows, all_ends: np.ndarray, form: PhaseForm) -> Track:
+    """Make a track of `rows` that each end at their entry of `all_ends`, inclusively if `form` or the gaps say so."""
+    rows = rows.without_repeats(all_ends)
+    starts, ends = rows.starts[rows.order], all_ends[rows.order]
+    gaps = starts[1:] - ends[:-1]
+    one_apart = (gaps == 1).any() and not (gaps == 0).any() and not (np.r_[starts, ends] % 1).any()
+    inclusive = form.ends == "inclusive" if form.ends else bool(one_apart and rows.roles.end is not None)
+    ends = ends + inclusive
+    backwards = np.flatnonzero((ends < starts) | (ends[-1] == 0))
+    if len(backwards):
+        raise rows.sheet.error(rows.order[backwards[0]], "this segment does not end after it starts.")
+    overlapping = np.flatnonzero(ends[:-1] > starts[1:] + ROUNDING)
+    if len(overlapping):
+        raise rows.conflict(rows.order[overlapping[0]], rows.order[overlapping[0] + 1], "this segment overlaps")
+    zero = _origin_of_time(rows, ends[-1])
+    return Track(replace(rows.origin, inclusive=inclusive), starts - zero, ends - zero, rows.values[rows.order])
+
+
+def paired_events(rows: TimedRows) -> tuple[TimedRows, np.ndarray]:
+    """Pair each START among `rows` with the next STOP of its label, and return the former with their ends."""
+    assert rows.roles.event is not None
+    events, ends = rows.sheet.columns[rows.roles.event], rows.starts.copy()
+    running: dict[int, int] = {}  # the row at which each phase started
+    started = []
+    for row in sorted(rows.order, key=lambda row: (rows.starts[row], plain(events[row]) == "start")):
+        phase = rows.values[row]
+        if plain(events[row]) != ("stop" if phase in running else "start"):
+            raise rows.sheet.error(row, "each phase needs a START and then a STOP, and this row is out of turn.")
+        if phase in running:
+            ends[running.pop(phase)] = rows.starts[row]
+        else:
+            running[phase] = row
+            started.append(row)
+    if running:
+        raise rows.sheet.error(min(running.values()), "this START has no STOP.")
+    return replace(rows, order=np.array(started)), ends
+
+
+def frames_or_starts(rows: TimedRows, form: PhaseForm) -> Rows:
+    """Tell whether `rows`, which have no ends, sample the video or mark where phases start. `form` words any question.
+
+    Samples come at regular steps and mostly repeat the phase before. Starts never repeat it.
+    """
+    starts, values = rows.starts[rows.order], rows.values[rows.order]
+    gaps, step = np.diff(starts), _usual_step(starts)
+    repeats = int((values[1:] == values[:-1]).sum())
+    holes = int((gaps > _HOLE * step).sum())
+    mostly_repeats = repeats > 0 and 2 * repeats >= len(gaps)
+    regular = 10 * holes <= len(gaps)
+    if step <= 1 and len(gaps) and (mostly_repeats or not holes):
+        return "frames"
+    if regular and (len(starts) >= _MANY_ROWS or (mostly_repeats and gaps.min() * _HOLE >= step)):
+        return "frames"
+    ends = possible_ends(rows.sheet, rows.roles, form)
+    if not repeats and not ends:
+        return "starts"
+    as_starts = {form.line(rows="starts"): "each row holds until the next"}
+    as_frames = {form.line(rows="frames", step=1, partial=True): "each row labels only its own frame or second"}
+    if mostly_repeats and np.allclose(gaps / step, np.round(gaps / step), atol=0.1):
+        as_frames[form.line(rows="frames")] = f"each row holds for {step:g}, and longer gaps are unlabelled"
+    choices = ends | (as_frames | as_starts if mostly_repeats else as_starts | as_frames)
+    raise form.ask(f"{rows.origin}: its rows could mark where phases start, or label single frames.", choices)
