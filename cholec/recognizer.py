@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -112,20 +112,24 @@ class Recognizer:
             source: A video (its path or bytes), a frame folder, or the tool or features file that the model reads.
             fps: The rate that numbered files or rows count in, where that is not the training data's.
         """
-        description = self.description
-        rate = description.sample_rate
         source = source if isinstance(source, bytes) else Path(source)
         if isinstance(source, Path) and not source.exists():
             raise InputError(f"{source}: no such file or folder.")
         if fps is not None and not 0 < fps < np.inf:
             raise InputError("fps must be above 0.")
+        prediction = self.label(self._open(source, fps))
+        return replace(prediction, source=source.absolute()) if isinstance(source, Path) else prediction
+
+    def _open(self, source: Path | bytes, fps: float | None) -> Samples:
+        description = self.description
+        rate = description.sample_rate
         if description.input == "pixels":
-            return self.label(open_pictures(source, rate, fps, description.fps))
+            return open_pictures(source, rate, fps, description.fps)
         if isinstance(source, bytes):
             raise InputError("This model does not read pictures.")
         if description.input == "tool_signals":
-            return self.label(open_tools(source, description.tools, rate, fps, description.fps))
-        return self.label(open_features(source, rate, fps or description.fps, description.width))
+            return open_tools(source, description.tools, rate, fps, description.fps)
+        return open_features(source, rate, fps or description.fps, description.width)
 
     def evidence(self, features: np.ndarray, truth: np.ndarray) -> Evidence:
         """Return what every network says about a whole video's (T, width) `features`, beside its (T,) `truth`."""

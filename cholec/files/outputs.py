@@ -20,7 +20,7 @@ from cholec.files.writing import atomic
 _ATTRIBUTE = "user.cholec.output.v1"
 _MAX_LINKS = 40  # Linux follows no more
 _WORKSPACE_MARKER = "workspace.json"
-_WORKSPACE_FOLDERS = ("artifacts", "backups", "cache", "data", "searches", "weights")
+_WORKSPACE_FOLDERS = ("artifacts", "cache", "data", "searches", "weights")
 _WORKSPACE_FILES = (_WORKSPACE_MARKER, "optuna.db*", "mlflow.db*", "*.lock")
 
 

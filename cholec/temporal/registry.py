@@ -1,9 +1,14 @@
 """Architectures by name. Spaces and the shared tests pick up whatever is listed here."""
 
-import pkgutil
+import importlib
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import ModuleType
 
 from cholec.errors import InputError, suggestion
+from cholec.files.carried_code import public_name
 from cholec.temporal.base import Architecture
 from cholec.temporal.min_gru import MinGRU
 from cholec.temporal.recurrent import GRU, LSTM, RNN
@@ -18,6 +23,18 @@ ARCHITECTURES: dict[str, type[Architecture]] = {
     "tecno": TeCNO,
     "trans_svnet": TransSVNet,
 }
+Importer = Callable[[str], ModuleType]
+_importer: ContextVar[Importer] = ContextVar("importer", default=importlib.import_module)
+
+
+@contextmanager
+def plug_ins_from(importer: Importer) -> Iterator[None]:
+    """Within the block, import users' architectures with `importer`. A registered model has its own copy of them."""
+    before = _importer.set(importer)
+    try:
+        yield
+    finally:
+        _importer.reset(before)
 
 
 def architecture_named(name: object, where: str = "architecture") -> type[Architecture]:
@@ -26,8 +43,9 @@ def architecture_named(name: object, where: str = "architecture") -> type[Archit
     `where` is the key that messages start with.
     """
     if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", name):
+        module, _, class_name = name.partition(":")
         try:
-            found = pkgutil.resolve_name(name)
+            found = getattr(_importer.get()(module), class_name)
         except (ImportError, AttributeError) as error:
             raise InputError(f"{where}: cannot import '{name}' ({error}). Install its package.") from None
         if not isinstance(found, type) or not issubclass(found, Architecture):
@@ -44,4 +62,4 @@ def name_of(architecture: Architecture) -> str:
     for name, built_in in ARCHITECTURES.items():
         if built_in is kind:
             return name
-    return f"{kind.__module__}:{kind.__name__}"
+    return f"{public_name(kind.__module__)}:{kind.__name__}"

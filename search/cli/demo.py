@@ -1,17 +1,23 @@
 """Every step of the product, on generated videos."""
 
 import os
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Option
 
-import search as api
 from search.cli import data, models, report, results, status_lines, terminal
+from search.cli.outputs import ForceOption
 from search.cli.terminal import Document, JsonOption, Lines, command, show
 
+if TYPE_CHECKING:
+    from cholec.settings import Frozen
+
+StepResult = TypeVar("StepResult", bound="Frozen")
 _VIDEOS, _SECONDS = 12, 150
+_GENERATED, _REPORT, _PHASES = "generated", "report.html", "phases.txt"  # in the workspace
 _NEXT = """
 Look at the runs with:
   {ui}
@@ -26,65 +32,103 @@ On a real dataset:
 """
 
 
+class _Transcript:
+    """Prints each step as the command that does the same, and keeps the steps' results for `--json`."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._console = terminal.console(stderr=as_json)
+        self._command = ""
+        self.results: Document = {}
+
+    def say(self, text: str) -> None:
+        self._console.print(text, soft_wrap=True)
+
+    def begin(self, name: str, *arguments: object) -> None:
+        self._command = name
+        self._console.print(f"\n$ {command(name, *arguments)}", style="bold", soft_wrap=True)
+
+    def end(self, result: StepResult, view: Callable[[StepResult], Lines]) -> None:
+        self.results[self._command] = result.document()
+        for part in view(result):
+            self._console.print(terminal.rendered(part), soft_wrap=isinstance(part, str))
+
+
 def demo(
     workspace: Annotated[Path, Option(help="The demo keeps out of your usual workspace.")] = Path("cholec-demo"),
+    force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run every step, from prepare to predict, on generated videos."""
-    from cholec.data.summary import DatasetSummary
-    from cholec.data.synthetic import generate
-    from search.registry.predicting import predict_files
-    from search.results.held_out import HeldOutScores
-    from search.status.documents import Status
-
     for server in ("MLFLOW_TRACKING_URI", "CHOLEC_STORAGE_URL"):  # a team's servers are no place for generated data
         os.environ.pop(server, None)
-    out, folder, steps = terminal.console(stderr=as_json), workspace / "generated", {}
-    video, phases, page = folder / "videos" / f"video{_VIDEOS}.mp4", workspace / "phases.txt", workspace / "report.html"
-
-    def step(words: list[object], work: Callable[[], Document], view: Callable[[Document], Lines]) -> None:
-        out.print(f"\n$ {command(*words)}", style="bold", soft_wrap=True)
-        steps[str(words[0])] = work()
-        show(steps[str(words[0])] | {"generated": False}, view, as_json=False, stderr=as_json)
-
-    def search() -> Document:
-        with status_lines.live_leaderboard() as update:
-            return api.run_search("demo", "demo", "demo", workspace=workspace, on_status=update)
-
-    out.print(f"Generating {_VIDEOS} short procedures in {folder}. {terminal.GENERATED}", soft_wrap=True)
-    generate(folder, _VIDEOS, _SECONDS)
-    step(
-        ["prepare", folder, "--name", "demo"],
-        lambda: api.prepare(folder, "demo", workspace=workspace),
-        lambda summary: data.summary_view(DatasetSummary(**summary)),
-    )
-    step(
-        ["search", "demo", "--data", "demo", "--name", "demo"],
-        search,
-        lambda status: status_lines.status_view(Status(**status)),
-    )
-    step(
-        ["test", "demo"],
-        lambda: api.score_on_test("demo", workspace=workspace),
-        lambda scores: results.test_view(HeldOutScores(**scores)),
-    )
-    step(
-        ["report", "demo", "--out", page],
-        lambda: api.write_report("demo", page, workspace=workspace),
-        report.report_view,
-    )
-    step(
-        ["promote", "demo", "--model", "demo"],
-        lambda: api.promote("demo", "demo", workspace=workspace),
-        models.promotion_view,
-    )
-    step(
-        ["predict", "demo@champion", video, "--out", phases],
-        lambda: predict_files(
-            api.load_model("demo@champion", workspace=workspace), video, {"phases": phases}
-        ).document(),
-        models.prediction_view,
-    )
-    out.print(terminal.GENERATED + "\n" + _NEXT.format(ui=command("ui", "--workspace", workspace)), soft_wrap=True)
+    workspace = workspace.expanduser()
+    transcript = _Transcript(as_json)
+    transcript.say(f"Generating {_VIDEOS} short procedures in {workspace / _GENERATED}. {terminal.GENERATED}")
+    with tempfile.TemporaryDirectory() as scratch:
+        _generate(workspace, Path(scratch), force)
+        _search(workspace, transcript)
+        _use_the_winner(workspace, Path(scratch), force, transcript)
+    transcript.say(terminal.GENERATED + "\n" + _NEXT.format(ui=command("ui", "--workspace", workspace)))
     if as_json:
-        show({"generated": True, **steps}, lambda _: [], as_json)
+        show({"generated": True, **transcript.results}, lambda _: [], as_json)
+
+
+def _generate(workspace: Path, scratch: Path, force: bool) -> None:
+    """Put the videos in the workspace, once it is certain that the demo will replace nothing of the user's."""
+    from cholec.data.synthetic import generate
+    from cholec.files.outputs import Outputs
+    from search.cli.demo_files import files_to_copy, refuse_namesakes
+    from search.workspace.folder import Workspace
+
+    generated = scratch / _GENERATED
+    generate(generated, _VIDEOS, _SECONDS)
+    refuse_namesakes(Workspace.open(workspace), generated)
+    contents = files_to_copy(generated, workspace / _GENERATED)
+    outputs = Outputs("demo", force)
+    outputs.check([*contents, workspace / _REPORT, workspace / _PHASES])
+    Workspace.open(workspace, create=True)
+    for path, content in contents.items():
+        outputs.write(path, content)
+
+
+def _search(workspace: Path, transcript: _Transcript) -> None:
+    from search.results.held_out import score_on_test
+    from search.running.driver import run_search
+    from search.space.shipped import shipped_spaces
+    from search.workspace.datasets import prepare
+
+    transcript.begin("prepare", workspace / _GENERATED, "--name", "demo")
+    transcript.end(prepare(workspace / _GENERATED, "demo", workspace=workspace), data.summary_view)
+
+    transcript.begin("search", "demo", "--data", "demo", "--name", "demo")
+    space = shipped_spaces()["demo"]  # not a file named `demo` in the working folder
+    with status_lines.live_leaderboard() as update:
+        status = run_search(space, "demo", "demo", workspace=workspace, on_status=update)
+    transcript.end(status, status_lines.status_view)
+
+    transcript.begin("test", "demo")
+    transcript.end(score_on_test("demo", workspace=workspace), results.test_view)
+
+
+def _use_the_winner(workspace: Path, scratch: Path, force: bool, transcript: _Transcript) -> None:
+    """The files are written as the demo's, so that it can tell them from a user's own report or prediction."""
+    from cholec.files.outputs import Outputs
+    from search.registry.predicting import predict_files
+    from search.registry.promotion import promote
+    from search.registry.versions import load_model
+    from search.report.page import write_report
+
+    outputs = Outputs("demo", force)
+    page = workspace / _REPORT
+    transcript.begin("report", "demo", "--out", page)
+    written = write_report("demo", scratch / _REPORT, workspace=workspace)
+    outputs.write(page, (scratch / _REPORT).read_bytes())
+    transcript.end(written.model_copy(update={"out": str(page)}), report.report_view)
+
+    transcript.begin("promote", "demo", "--model", "demo")
+    transcript.end(promote("demo", "demo", workspace=workspace), models.promotion_view)
+
+    video, phases = workspace / _GENERATED / "videos" / f"video{_VIDEOS}.mp4", workspace / _PHASES
+    transcript.begin("predict", "demo@champion", video, "--out", phases)
+    model = load_model("demo@champion", workspace=workspace)
+    transcript.end(predict_files(model, video, {"phases": phases}, outputs), models.prediction_view)

@@ -1,26 +1,32 @@
 """Commands for the model registry."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-import search as api
 from cholec.errors import InputError
-from search.cli.outputs import ForceOption
+from search.cli.outputs import ForceOption, takes_stdout
 from search.cli.results import CHOSEN
-from search.cli.terminal import Document, JsonOption, Lines, SearchName, TrialOption, WorkspaceOption, show, working
+from search.cli.terminal import JsonOption, Lines, SearchName, TrialOption, WorkspaceOption, show, working
 from search.report.tables import Table, gain_text, percent
 
+if TYPE_CHECKING:
+    from search.registry.predicting import OutputKind, PredictedVideos
+    from search.registry.promotion import Promotion
+    from search.registry.versions import ListedVersion, ModelListing, Rollback, VersionComparison
+
 AliasOption = Annotated[str, Option(help="The alias to move.")]
+_HEADER = ["Version", "Aliases", "Validation %", "Data", "Search", "Trial", "Architecture", "Input"]
 
 
-def promotion_view(done: Document) -> Lines:
-    verb = "is now" if done["created"] else "was already"
+def promotion_view(promotion: "Promotion") -> Lines:
+    """Return the lines that say what `promotion` registered."""
+    verb = "is now" if promotion.created else "was already"
     return [
-        f"Trial {done['trial']} ({CHOSEN[done['chosen_by']]}) {verb} version {done['version']} of '{done['model']}', "
-        f"and {done['model']}@{done['alias']} names it.",
-        f"For MLflow's own tools, set MLFLOW_TRACKING_URI to {done['tracking_uri']}",
+        f"Trial {promotion.trial} ({CHOSEN[promotion.chosen_by]}) {verb} version {promotion.version} of "
+        f"'{promotion.model}', and {promotion.model}@{promotion.alias} names it.",
+        f"For MLflow's own tools, set MLFLOW_TRACKING_URI to {promotion.tracking_uri}",
     ]
 
 
@@ -35,23 +41,34 @@ def promote(
 ) -> None:
     """Register the winner, and move an alias to it."""
     with working("Registering"):
-        result = api.promote(name, model, workspace=workspace, alias=alias, trial=trial, force=force)
+        from search.registry import promotion
+
+        result = promotion.promote(name, model, workspace=workspace, alias=alias, trial=trial, force=force)
     show(result, promotion_view, as_json)
 
 
-def _models_view(listing: Document) -> Lines:
-    from cholec.metrics.intervals import Difference
+def _row(version: "ListedVersion") -> list[str]:
+    data = f"{version.data} (generated)" if version.generated else version.data
+    lineage = [cell or "-" for cell in (data, version.search, version.trial, version.architecture, version.input)]
+    return [str(version.version), ", ".join(version.aliases), percent(version.objective), *lineage]
 
-    def cells(version: Document) -> list[str]:
-        data = f"{version['data']}{' (generated)' * version['generated']}"
-        lineage = [str(version[key]) for key in ("search", "trial", "architecture", "input")]
-        return [str(version["version"]), ", ".join(version["aliases"]), percent(version["objective"]), data, *lineage]
 
-    header = ["Version", "Aliases", "Validation %", "Data", "Search", "Trial", "Architecture", "Input"]
-    view: Lines = [Table(name, header, list(map(cells, versions))) for name, versions in listing["models"].items()]
-    if "difference" in listing:
-        view.append(f"The first minus the second: {gain_text(Difference(**listing['difference']))}.")
-    return view or ["No model is registered yet. See `cholec promote`."]
+def _listing_view(listing: "ModelListing") -> Lines:
+    lines: Lines = []
+    for name, versions in listing.models.items():
+        lines.append(Table(name, _HEADER, list(map(_row, versions))))
+        for version in versions:
+            if version.files_gone:
+                lines.append(f"The files of version {version.version} are gone. Promote its trial again.")
+    return lines or ["No model is registered yet. See `cholec promote`."]
+
+
+def _comparison_view(comparison: "VersionComparison") -> Lines:
+    return [*_listing_view(comparison), f"The first minus the second: {gain_text(comparison.difference)}."]
+
+
+def _rollback_view(rollback: "Rollback") -> Lines:
+    return [f"{rollback.model}@{rollback.alias} now names version {rollback.version}."]
 
 
 def models(
@@ -64,19 +81,22 @@ def models(
     as_json: JsonOption = False,
 ) -> None:
     """List versions and aliases, compare two, or roll back."""
-    if not name and (compare or rollback or to is not None):
+    from search.registry.versions import compare_versions, list_models, roll_back
+
+    moves_alias = rollback or to is not None
+    if not moves_alias and not compare:
+        show(list_models(name, workspace=workspace), _listing_view, as_json)
+    elif not name:
         raise InputError("Name the model, as in: cholec models NAME --rollback")
-    if rollback or to is not None:
-        moved = api.roll_back(name, workspace=workspace, alias=alias, to=to)
-        show(moved, lambda done: [f"{name}@{alias} now names version {done['version']}."], as_json)
+    elif moves_alias:
+        show(roll_back(name, workspace=workspace, alias=alias, to=to), _rollback_view, as_json)
     elif compare:
-        show(api.compare_versions(name, *compare, workspace=workspace), _models_view, as_json)
-    else:
-        show(api.list_models(name, workspace=workspace), _models_view, as_json)
+        show(compare_versions(name, *compare, workspace=workspace), _comparison_view, as_json)
 
 
-def prediction_view(done: Document) -> Lines:
-    return [f"{name}: wrote {video['samples']} samples to {video['phases']}." for name, video in done["videos"].items()]
+def prediction_view(predicted: "PredictedVideos") -> Lines:
+    """Return a line for each video that was `predicted`."""
+    return [f"{name}: wrote {video.samples} samples to {video.phases}." for name, video in predicted.videos.items()]
 
 
 def predict(
@@ -92,10 +112,13 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Label a video with a registered model."""
+    asked: dict[OutputKind, Path | None]
     asked = {"phases": out, "details": details, "segments": segments, "timeline": timeline}
+    paths = {kind: path for kind, path in asked.items() if path}
     with working("Predicting"):
+        from cholec.files.outputs import Outputs
         from search.registry.predicting import predict_files
+        from search.registry.versions import load_model
 
-        outputs = {kind: path for kind, path in asked.items() if path}
-        result = predict_files(api.load_model(model, workspace=workspace), source, outputs, fps, force)
-    show(result.document(), prediction_view, as_json)
+        result = predict_files(load_model(model, workspace=workspace), source, paths, Outputs("predict", force), fps)
+    show(result, prediction_view, as_json, stderr=takes_stdout(paths.values()))

@@ -1,25 +1,34 @@
 """The command that serves MLflow's UI."""
 
 import os
-import re
 import sys
+from contextlib import redirect_stdout, suppress
+from typing import Annotated
+
+from typer import Option
 
 from search.cli.terminal import JsonOption, WorkspaceOption, show
+from search.errors import without_secrets
 
 
-def ui(port: int = 5000, workspace: WorkspaceOption = None, as_json: JsonOption = False) -> None:
-    """Serve MLflow's UI for the workspace, on loopback."""
-    if (named := os.environ.get("MLFLOW_TRACKING_URI", "")).startswith("http"):
-        return show({"url": re.sub(r"//[^/]*@", "//", named)}, lambda it: [f"Your runs are at {it['url']}"], as_json)
-    from search.tracking.ui import server_command
+def ui(
+    port: Annotated[int, Option(help="0 takes any free port.")] = 5000,
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Serve MLflow's UI for the workspace, on loopback and behind a secret."""
+    named_store = os.environ.get("MLFLOW_TRACKING_URI", "")
+    if named_store.startswith("http"):
+        url = without_secrets(named_store)
+        show({"url": url}, lambda _: [f"Your runs are at {url}"], as_json)
+        return
+
+    from search.tracking.ui import open_server
     from search.workspace.folder import Workspace
 
-    command, environment = server_command(Workspace.open(workspace), port)
-    show(
-        {"url": f"http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning"},
-        lambda it: [f"Starting MLflow's UI at {it['url']} (Ctrl-C stops it)."],
-        as_json,
-    )
+    server = open_server(Workspace.open(workspace), port)
+    lines = [f"MLflow's UI is at {server.url}", "Keep that address to yourself. Ctrl-C stops the server."]
+    show({"url": server.url}, lambda _: [*lines], as_json)
     sys.stdout.flush()
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # the server's log is progress
-    os.execve(command[0], command, environment)
+    with redirect_stdout(sys.stderr), suppress(KeyboardInterrupt):
+        server.run()

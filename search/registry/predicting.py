@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -47,7 +48,7 @@ class PredictedVideos(Frozen):
 
 
 def predict_files(
-    recognizer: Recognizer, source: Path, paths: OutputPaths, fps: float | None = None, force: bool = False
+    recognizer: Recognizer, source: Path, paths: OutputPaths, outputs: Outputs, fps: float | None = None
 ) -> PredictedVideos:
     """Label one video or a folder of them, and write the outputs.
 
@@ -58,8 +59,8 @@ def predict_files(
         recognizer: The model.
         source: A video, a frame folder, a tool file or a features file, or a folder of those.
         paths: Where each kind of output goes; `phases` is required. For several videos, each is a folder.
+        outputs: Which existing files may be replaced.
         fps: The rate that numbered files or rows count in, where that is not the training data's.
-        force: Whether to replace files that `predict` did not write, or that have changed since.
     """
     inputs = _videos_in(recognizer, source)
     if inputs:
@@ -69,12 +70,12 @@ def predict_files(
         targets = {source.stem: paths}
 
     protected = [file for path in inputs.values() for file in files_read(path)]
-    Outputs("predict", force, protected).check(path for own in targets.values() for path in own.values())
+    all_paths = [path for own in targets.values() for path in own.values()]
+    replace(outputs, inputs=protected).check(all_paths)
     for own in targets.values():
         if "timeline" in own:
             _picture_format(own["timeline"])
 
-    outputs = Outputs("predict", force)
     videos, problems = {}, []
     for name, path in inputs.items():
         try:

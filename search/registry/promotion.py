@@ -1,87 +1,43 @@
 """Registering a trial's model, and moving an alias to it unless that would be a step back."""
 
-import hashlib
-import json
-import re
 import tempfile
-import uuid
+from json import JSONDecodeError
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
+from mlflow.entities.model_registry import ModelVersion
+from safetensors import SafetensorError
 
 from cholec.errors import InputError
-from cholec.settings import digest
+from cholec.settings import Frozen
+from search.errors import without_secrets
 from search.plan import Search
-from search.registry.packaging import package
-from search.registry.versions import FORMAT, Registry, checked_alias, difference
+from search.registry.gate import refuse_step_back, with_confirmation
+from search.registry.lineage import Lineage
+from search.registry.packaging import FORMAT, Package, package, plug_in_names
+from search.registry.replay import refuse_unless_as_scored
+from search.registry.store import Registry, checked_alias
+from search.registry.version_files import fetched, owns_files, store_files, take_files_out_of_runs
 from search.results.finalists import Finalist, pick
-from search.status.summary import search_status
 from search.tracking.client import needs_mlflow
 from search.tracking.runs import Runs
+from search.trial.kinds import ChosenBy
 from search.workspace.folder import Location, checked_name
 
 
-def _lineage(finalist: Finalist) -> dict[str, str]:
-    plan, evaluation = finalist.search.plan, finalist.result.evaluation
-    scores = dict(zip(evaluation.videos, evaluation.strategies["cascade"].per_video, strict=True))
-    videos = sorted(scores, key=lambda video: plan.data.videos[video].labels)  # one order, whatever the folds
-    tags = {
-        "format": FORMAT,
-        "search": plan.name,
-        "search_id": plan.id,
-        "trial": finalist.record.number,
-        "chosen_by": finalist.chosen_by,
-        "seed": plan.seed,
-        "code_version": finalist.record.code_version,
-        "data": plan.data.name,
-        "data_fingerprint": plan.fingerprint,
-        "generated": str(plan.data.procedure.generated).lower(),
-        "input": finalist.recipe.source.settings.input,
-        "backbone": finalist.recipe.source.label,
-        "architecture": finalist.record.group,
-        "phases": ", ".join(plan.data.procedure.phases),
-        "sample_rate": plan.data.sample_rate,
-        "objective": finalist.result.objective,
-        "baseline_accuracy": evaluation.strategies["baseline"].accuracy,
-        "validation_videos": " ".join(videos),
-        "validation_fingerprint": digest([plan.data.videos[video].labels for video in videos]),
-        "per_video": json.dumps([round(scores[video], 4) for video in videos]),
-    }
-    return {name: str(value) for name, value in tags.items()}
+class Promotion(Frozen):
+    """The version that holds a trial's model, and the alias that points at it."""
 
-
-def _with_confirmation(tags: dict[str, str], search: Search) -> dict[str, str]:
-    """A version of this search takes its mean from the confirmation that holds now, which may be later than it."""
-    confirmation = search_status(search.plan.name, workspace=search.workspace).document()["confirmation"]
-    if confirmation and tags.get("search_id") == search.plan.id:
-        tag = "folds_objective" if confirmation["backbones"] == "folds" else "confirmed_objective"
-        for row in confirmation["finalists"]:
-            if str(row["trial"]) == tags["trial"] and row["mean"] is not None:
-                return tags | {tag: str(row["mean"])}
-    return tags
-
-
-def _refuse_step_back(tags: dict[str, str], holder: dict[str, str], name: str) -> None:
-    if reason := difference(tags, holder):
-        raise InputError(f"This model cannot be compared with {name}: they differ in their {reason}. Use --force.")
-    # A mean over folds covers the search's training videos too, so it compares within that search alone.
-    best_first = ["folds_objective"] * (tags["search_id"] == holder["search_id"]) + ["confirmed_objective", "objective"]
-    score = next(tag for tag in best_first if tag in tags and tag in holder)
-    if float(tags[score]) < float(holder[score]):
-        raise InputError(
-            f"This model is worse than {name} on the same validation videos: {float(tags[score]):.2%} against "
-            f"{float(holder[score]):.2%}. Use --force, or another --alias."
-        )
-
-
-def _description(tags: dict[str, str]) -> str:
-    generated = "**Trained on generated data.** " if tags["generated"] == "true" else ""
-    return (
-        f"{generated}A {tags['architecture']} cascade on `{tags['backbone']}`: trial {tags['trial']} of the search "
-        f"`{tags['search']}`. Validation accuracy {float(tags['objective']):.1%}, against "
-        f"{float(tags['baseline_accuracy']):.1%} for its baseline; those videos were used to choose it."
-    )
+    model: str
+    version: int
+    alias: str
+    previous: int | None  # the version that the alias pointed at before
+    created: bool  # False if this model was a version already
+    trial: int
+    chosen_by: ChosenBy
+    objective: float
+    generated: bool
+    tracking_uri: str  # without its user name and password
 
 
 @needs_mlflow()
@@ -93,45 +49,112 @@ def promote(
     alias: str = "champion",
     trial: int | None = None,
     force: bool = False,
-) -> dict[str, Any]:
-    """Register the search's winner, or `trial`, as a version of `model`. The same model is never registered twice."""
+) -> Promotion:
+    """Register a search's winner as a version of a model, and point an alias at it.
+
+    The packaged model must first give what the search scored on a validation video. A model that is a version already
+    is not registered again, as long as that version's files are whole.
+
+    Args:
+        name: The search.
+        model: The registered model's name.
+        workspace: The workspace; by default `CHOLEC_WORKSPACE` or ./cholec-workspace.
+        alias: The alias to move.
+        trial: A trial to register instead of the winner.
+        force: Whether to move the alias even if its holder is better, or cannot be compared.
+    """
     checked_name(model, "model")
     checked_alias(alias)
-    with Search.reading(workspace, name) as search:
-        finalist, registry = pick(search, trial), Registry(search.workspace)
+    with Search.reading(workspace, name) as search, tempfile.TemporaryDirectory() as scratch:
+        finalist = pick(search, trial)
+        registry = Registry(search.workspace)
         run = finalist.run()
         recognizer = finalist.recognizer(run.features, run.cascade)
-    with tempfile.TemporaryDirectory() as scratch, FileLock(search.workspace.root / "promote.lock"):
-        recognizer.save(saved := Path(scratch, "recognizer"))
-        content = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(saved.iterdir())))).hexdigest()[:24]
-        tags, known = _with_confirmation(_lineage(finalist), search) | {"content": content}, registry.find(model)
-        versions = registry.versions(model) if known else {}
-        number = next((number for number, each in versions.items() if each.tags.get("content") == content), None)
-        if known and alias in known.aliases and int(known.aliases[alias]) != number and not force:
-            _refuse_step_back(
-                tags, _with_confirmation(versions[int(known.aliases[alias])].tags, search), f"{model}@{alias}"
-            )
-        if created := number is None:
-            client, run_id = registry.client, Runs(search).run_of(finalist.record)
-            place = f"model-{uuid.uuid4().hex[:8]}"  # never over the files of another version
-            client.log_artifacts(run_id, str(package(recognizer.description, saved, Path(scratch))), place)
-            if not known:
-                client.create_registered_model(model, description="Surgical phase recognition, from `cholec promote`.")
-            source = f"{client.get_run(run_id).info.artifact_uri}/{place}"
-            number = int(
-                client.create_model_version(model, source, run_id, tags, description=_description(tags)).version
-            )
-        assert number is not None
-        previous = registry.point(model, alias, number)
-    return {
-        "model": model,
-        "version": number,
-        "alias": alias,
-        "previous": previous,
-        "created": created,
-        "trial": finalist.record.number,
-        "chosen_by": finalist.chosen_by,
-        "objective": finalist.result.objective,
-        "generated": search.plan.data.procedure.generated,
-        "tracking_uri": re.sub(r"//[^/]*@", "//", registry.uri),
-    }
+        packaged = package(recognizer, Path(scratch))
+        refuse_unless_as_scored(packaged, finalist, run)
+        lineage = with_confirmation(Lineage.of(finalist), search.workspace)
+        lineage = lineage.model_copy(update={"content": packaged.content()})
+
+        with FileLock(search.workspace.root / "promote.lock"):
+            take_files_out_of_runs(registry)
+            has_plug_in = bool(plug_in_names(recognizer.description))
+            existing = _version_with(registry, model, lineage, has_plug_in)
+            if not force:
+                _pass_gate(registry, model, alias, lineage, existing)
+            if existing:
+                _record_confirmation(registry, existing, lineage)
+            version = existing or _register(registry, model, packaged, lineage, finalist)
+            previous = registry.point(model, alias, int(version.version))
+
+    return Promotion(
+        model=model,
+        version=int(version.version),
+        alias=alias,
+        previous=previous,
+        created=existing is None,
+        trial=lineage.trial,
+        chosen_by=finalist.chosen_by,
+        objective=lineage.objective,
+        generated=lineage.generated,
+        tracking_uri=without_secrets(registry.uri),
+    )
+
+
+def _version_with(registry: Registry, model: str, lineage: Lineage, has_plug_in: bool) -> ModelVersion | None:
+    """Return the version that already holds this model in whole files of its own, if there is one."""
+    if registry.find(model) is None:
+        return None
+    for version in registry.versions(model).values():
+        other = Lineage.from_tags(version.tags)
+        if other is None or not owns_files(version):
+            continue
+        if other.format < FORMAT and has_plug_in:  # through MLflow, it would run whichever copy was imported first
+            continue
+        likely = other.content == lineage.content or _same_trial(other, lineage)
+        if likely and _stored_content(registry, version) == lineage.content:
+            return version
+    return None
+
+
+def _same_trial(one: Lineage, other: Lineage) -> bool:
+    return (one.search_id, one.trial) == (other.search_id, other.trial)
+
+
+def _stored_content(registry: Registry, version: ModelVersion) -> str | None:
+    try:
+        with fetched(registry, version) as stored:
+            return stored.content() if stored.is_whole() else None
+    except (InputError, JSONDecodeError, SafetensorError):  # its files are gone or damaged
+        return None
+
+
+def _pass_gate(registry: Registry, model: str, alias: str, candidate: Lineage, existing: ModelVersion | None) -> None:
+    if registry.find(model) is None or alias not in registry.aliases(model):
+        return
+    version = registry.resolve(model, alias)
+    if existing and existing.version == version.version:
+        return
+    holder = Lineage.from_tags(version.tags)
+    if holder is None:
+        raise InputError(f"{model}@{alias} was not registered by `cholec promote`, so it has no scores. Use --force.")
+    refuse_step_back(candidate, with_confirmation(holder, registry.workspace), f"{model}@{alias}")
+
+
+def _record_confirmation(registry: Registry, version: ModelVersion, lineage: Lineage) -> None:
+    """Other workspaces that share the registry can learn of a later confirmation only from the version's tags."""
+    stored = Lineage.from_tags(version.tags)
+    if stored is None or not _same_trial(stored, lineage):
+        return
+    for name, value in lineage.tags().items():
+        if name in ("confirmed_objective", "folds_objective"):
+            registry.client.set_model_version_tag(version.name, version.version, name, value)
+
+
+def _register(registry: Registry, model: str, packaged: Package, lineage: Lineage, finalist: Finalist) -> ModelVersion:
+    run_id = Runs(finalist.search).run_of(finalist.record)
+    files = store_files(registry, model, packaged, run_id)
+    if registry.find(model) is None:
+        registry.client.create_registered_model(model, description="Surgical phase recognition, from `cholec promote`.")
+    return registry.client.create_model_version(
+        model, files.artifact_location, run_id, lineage.tags(), description=lineage.summary(), model_id=files.model_id
+    )

@@ -1,50 +1,36 @@
-"""A registered model's entry point. MLflow copies this file, and a copy of `cholec`, into every model."""
+"""A registered model's entry point, which MLflow copies into every model.
 
+It imports nothing of this project by name, since another release of it may be installed where the model is loaded.
+"""
+
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
-from cholec.data.frames import decode_image
-from cholec.data.inputs import Samples, frame_numbers
-from cholec.errors import InputError
-from cholec.prediction import Prediction
-from cholec.recognizer import Recognizer
-
 
 class ServedRecognizer(PythonModel):
-    """One call is one procedure. It takes content, never paths: a server must not open what its callers name."""
+    """Runs `carried_model.py` and the rest of the code in the model's own files."""
 
     _skip_type_hint_validation = True  # MLflow reads hints on `predict` as a schema; ours is in the signature
 
     def load_context(self, context: Any) -> None:
-        self.recognizer = Recognizer.load(context.artifacts["recognizer"])
+        """Load the recognizer from the folders that MLflow names in `context`."""
+        folder = Path(context.artifacts["code"])
+        spec = spec_from_file_location("carried_code", folder / "cholec/files/carried_code.py")
+        assert spec and spec.loader
+        importing = module_from_spec(spec)
+        spec.loader.exec_module(importing)
 
-    def _label(self, table: Any) -> Prediction:
-        about = self.recognizer.description
-        if not len(table):
-            raise InputError("The input is empty.")
-        frames = frame_numbers(len(table), about.sample_rate, about.fps)
-        if about.input != "pixels":
-            rows = table[list(about.tools)] if about.input == "tool_signals" else table
-            return self.recognizer.label(Samples(frames, np.asarray(rows)))
-        given = [column for column in ("video", "image") if column in table and table[column].notna().all()]
-        if given == ["image"]:
-            return self.recognizer.label(Samples(frames, map(decode_image, table["image"])))
-        if given != ["video"] or len(table) > 1:
-            raise InputError("Give one `video` file's bytes, or one `image` (JPEG or PNG bytes) for each sample.")
-        return self.recognizer.predict(bytes(table["video"].iloc[0]))
+        code = importing.carried_code(folder)
+        self._model = code.import_module("carried_model")
+        self.recognizer = self._model.load_recognizer(Path(context.artifacts["recognizer"]), code)
 
     def predict(self, context: Any, model_input, params: dict[str, Any] | None = None):  # type: ignore[no-untyped-def]
-        try:
-            answer = self._label(model_input)
-        except InputError as error:
-            raise MlflowException.invalid_parameter_value(str(error)) from None
-        columns = {"frame": answer.frames, "phase": answer.phases, "confidence": answer.confidence}
-        return pd.DataFrame(columns | {"decided_by": answer.decided_by})
+        """Return a table of phases for `model_input`, which is one procedure from its start."""
+        return self._model.answer(self.recognizer, model_input)
 
 
 set_model(ServedRecognizer())

@@ -34,6 +34,13 @@ def move_artifacts(file: Path, artifacts_uri: str) -> None:
             )
 
 
+def repoint_version(file: Path, old_source: str, new_source: str) -> None:
+    """Make the versions in the database `file` whose files were at `old_source` find them at `new_source`."""
+    with refusing_damage(file), closing(sqlite3.connect(file, timeout=60)) as database, database:
+        for column in ("source", "storage_location"):
+            database.execute(f"UPDATE model_versions SET {column} = ? WHERE {column} = ?", (new_source, old_source))
+
+
 def forget_artifact_folders() -> None:
     """Clear MLflow's memory of artifact folders. It goes by run id alone, and a copied workspace has the same ids."""
     from mlflow.tracking._tracking_service.utils import _artifact_repos_cache

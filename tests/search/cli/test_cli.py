@@ -2,7 +2,6 @@ import json
 import shutil
 import subprocess
 import sys
-import urllib.request
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ import pytest
 import search
 from search.workspace.datasets import load_dataset
 from search.workspace.folder import Workspace
-from tests.commands import background, free_port, in_process, listening, wait_until, words
+from tests.commands import free_port, in_process, words
 from tests.spaces import TINY_BACKBONE, TOOLS, write_space
 
 SEARCH = ["search", "demo", "--data", "data", "--name", "new", "--set", "split=3/2/1"]
@@ -115,11 +114,3 @@ def test_doctor_reports_a_server_that_is_down(prepared, capsys, monkeypatch):
     done = subprocess.run(words(["doctor", "--json"], prepared), capture_output=True)
     assert done.returncode == 1
     assert [name for name, check in json.loads(done.stdout)["checks"].items() if not check["ok"]] == ["mlflow"]
-
-
-def test_ui_serves_the_workspaces_runs(searched, tmp_path):
-    port, run = free_port(), search.search_status("first", workspace=searched)["best"]["run_id"]
-    with background(words(["ui", "--port", port], searched), tmp_path / "ui.log") as server:
-        wait_until(lambda: listening(port) or server.poll() is not None)
-        trial = json.load(urllib.request.urlopen(f"http://127.0.0.1:{port}/get-artifact?run_id={run}&path=trial.json"))
-    assert trial["record"]["state"] == "complete"

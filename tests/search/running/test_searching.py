@@ -20,7 +20,7 @@ from search.tracking.runs import Runs
 from search.workspace.folder import Workspace
 from tests import stores
 from tests.commands import here, in_process
-from tests.search.registry.test_registry import assert_stream_agrees, scored_phases
+from tests.search.registry.checks import assert_stream_agrees, scored_phases
 from tests.spaces import PIXELS, TOOLS, write_space
 
 
