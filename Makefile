@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install demo test lint
+.PHONY: install demo test quick lint check-install
 
 install: .venv/installed
 
@@ -14,10 +15,16 @@ demo: install
 	$(BIN)/cholec demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST)
+
+quick: install
+	$(PYTEST) -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-install:
+	PYTHON=$(PYTHON) .ci/check-install

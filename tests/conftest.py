@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import settings
 
 import search
 from cholec.data.synthetic import generate
+from search.running import cluster
 from tests.commands import here
 from tests.spaces import PIXELS, write_space
 
@@ -20,6 +22,28 @@ for name in ("CHOLEC_WORKSPACE", "CHOLEC_STORAGE_URL", "MLFLOW_TRACKING_URI", "R
     os.environ.pop(name, None)  # tests never touch the developer's own servers
 os.environ["PYTHONPATH"] = str(Path(__file__).parent / "plugin")
 sys.path.append(os.environ["PYTHONPATH"])
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "_searched" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_ray_for_each_process():
+    """The first search in this process starts its private Ray as usual, and the later ones find it running."""
+    with ExitStack() as session, pytest.MonkeyPatch.context() as patch:
+        start_private = cluster._start_private
+
+        def start_for_the_session(stack, gpus, cpus):
+            before = dict(os.environ)
+            start_private(session, 0, 2)
+            for name in os.environ.keys() - before.keys() - {"RAY_AUTH_MODE", "RAY_AUTH_TOKEN"}:
+                del os.environ[name]  # its workers have them, and the processes that tests start must not
+
+        patch.setattr(cluster, "_start_private", start_for_the_session)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -46,8 +46,9 @@ def architecture_named(name: object, where: str = "architecture") -> type[Archit
         module, _, class_name = name.partition(":")
         try:
             found = getattr(_importer.get()(module), class_name)
-        except (ImportError, AttributeError) as error:
-            raise InputError(f"{where}: cannot import '{name}' ({error}). Install its package.") from None
+        except Exception as error:  # importing runs the user's code, which may raise anything
+            cause = f"{type(error).__name__}: {error}"
+            raise InputError(f"{where}: cannot import '{name}' ({cause}). Install or mend its package.") from None
         if not isinstance(found, type) or not issubclass(found, Architecture):
             raise InputError(f"{where}: '{name}' is not a subclass of cholec.temporal.base.Architecture.")
         return found

@@ -10,7 +10,7 @@ from typer import Option
 
 from search.cli import data, models, report, results, status_lines, terminal
 from search.cli.outputs import ForceOption
-from search.cli.terminal import Document, JsonOption, Lines, command, show
+from search.cli.terminal import JsonOption, Lines, command, show
 
 if TYPE_CHECKING:
     from cholec.settings import Frozen
@@ -38,7 +38,7 @@ class _Transcript:
     def __init__(self, as_json: bool) -> None:
         self._console = terminal.console(stderr=as_json)
         self._command = ""
-        self.results: Document = {}
+        self.results: dict[str, object] = {}
 
     def say(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)

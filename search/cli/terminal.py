@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -15,7 +15,7 @@ from search.report.tables import Table
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
-    from cholec.settings import Frozen
+    from cholec.settings import Document, Frozen
 
 WorkspaceOption = Annotated[
     Path | None,
@@ -26,7 +26,6 @@ SearchName = Annotated[str, typer.Argument(metavar="SEARCH")]
 TrialOption = Annotated[int | None, typer.Option("--trial", help="Another trial than the winner.")]
 GpusOption = Annotated[int | None, typer.Option("--gpus", min=0, help="Use at most this many GPUs.")]
 CpusOption = Annotated[int | None, typer.Option("--cpus", min=1, help="Use at most this many cores.")]
-Document = dict[str, Any]
 Shown = TypeVar("Shown", bound="Frozen | Document")
 Lines = list[str | Table]
 GENERATED = "These results are on generated data, and say nothing about real surgery."

@@ -18,6 +18,7 @@ from search.status.documents import SearchState, Status
 from search.status.notes import read_status, write_status
 from search.study.storage import read_records
 from search.tracking.mirror import Mirror
+from search.tracking.runs import Standing
 from search.trial.kinds import LEVELS
 
 OnStatus = Callable[[Document], None]
@@ -30,7 +31,7 @@ class Progress:
     def __init__(self, search: Search, target: int | None, on_status: OnStatus | None) -> None:
         """Continue from the record of `search`, towards a `target` number of trials, and also tell `on_status`."""
         self.board = Board(search.plan)
-        self.mirror = Mirror(search, self.status)
+        self.mirror = Mirror(search, self._standing)
         self.target = target
         self.idle_gpus: Callable[[], float] = lambda: 0.0
         self._folder = search.folder
@@ -73,6 +74,11 @@ class Progress:
             "mlflow_behind": self.mirror.problem,
         }
         return self.board.status(self._state, self.mirror.run_ids).model_copy(update=about_the_run)
+
+    def _standing(self) -> Standing:
+        status = self.status()
+        best = (status.best.trial, status.best.objective or 0) if status.best else None
+        return Standing(status.state, status.updated, dict(status.trials), best)
 
     def _publish(self) -> None:
         status = self.status()

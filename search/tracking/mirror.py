@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from search.errors import one_line
 from search.plan import Search
-from search.status.documents import Status
-from search.tracking.runs import Runs, TrialKey
+from search.tracking.runs import Runs, Standing, TrialKey
 from search.trial.records import Record
 
 _POLL_SECONDS = 0.25
@@ -18,10 +17,10 @@ _SETTLE_SECONDS = 1  # a trial that is shorter than this is written once, when i
 
 
 class Mirror:
-    def __init__(self, search: Search, status: Callable[[], Status]) -> None:
-        """Mirror `search`, whose present status the function `status` gives."""
+    def __init__(self, search: Search, standing: Callable[[], Standing]) -> None:
+        """Mirror `search`, whose present standing the function `standing` gives."""
         self._search = search
-        self._status = status
+        self._standing = standing
         self._runs: Runs | None = None
         self._pending: dict[TrialKey, str] = {}  # the latest of each record, as JSON, which is small
         self._lock = threading.Lock()
@@ -48,7 +47,7 @@ class Mirror:
 
     def _connect(self) -> Runs:
         runs = Runs(self._search)
-        runs.write_parent(self._status())
+        runs.write_parent(self._standing())
         self.run_ids = runs.ids
         self.parent_run_id = runs.parent
         return runs
@@ -68,7 +67,7 @@ class Mirror:
                     del self._pending[key]
         if is_last:
             runs.interrupt_unfinished()
-            runs.write_parent(self._status())
+            runs.write_parent(self._standing())
         self._succeeded()
 
     def _loop(self) -> None:

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import cast
 
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
 from search.plan import Search
-from search.status.documents import Status
 from search.tracking.client import client_for, named_store
 from search.tracking.run_contents import TRIAL_FILE, TrialFile, metrics_at, trial_metrics, trial_params, trial_tags
 from search.trial.kinds import Level
@@ -20,6 +20,16 @@ _SEARCH_STATUS = {"finished": "FINISHED", "interrupted": "KILLED", "failed": "FA
 _OBJECTIVE_NOTE = "`val/cascade_accuracy` was used for choosing, so it flatters. `cholec test` scores unseen videos."
 _MAX_PARAM_LENGTH = 6000  # MLflow's limit
 _PAGE = 500
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What the parent run says about its search."""
+
+    state: str
+    time: float
+    trials: Mapping[str, int]  # phase-model trials, by their state
+    best: tuple[int, float] | None  # the best trial's number and objective
 
 
 class Runs:
@@ -110,21 +120,22 @@ class Runs:
             [RunTag(name, value) for name, value in (tags or {}).items()],
         )
 
-    def write_parent(self, status: Status) -> None:
-        """Bring the parent run up to date with the search's `status`."""
+    def write_parent(self, standing: Standing) -> None:
+        """Bring the parent run up to date with the search's `standing`."""
         plan = self._search.plan
         params: dict[str, object] = {"seed": plan.seed, "folds": plan.folds}
         params |= {f"split.{part}": " ".join(getattr(plan.split, part)) for part in ("train", "val", "test")}
-        metrics = {f"trials/{state}": getattr(status.trials, state) for state in _TRIAL_STATUS}
+        metrics: dict[str, float] = {f"trials/{state}": standing.trials[state] for state in _TRIAL_STATUS}
         tags = {}
-        if status.best:
-            metrics["best/cascade_accuracy"] = status.best.objective
-            tags["best_trial"] = str(status.best.trial)
-        self.log(self.parent, metrics_at(status.updated, metrics), params, tags)
+        if standing.best:
+            number, objective = standing.best
+            metrics["best/cascade_accuracy"] = objective
+            tags["best_trial"] = str(number)
+        self.log(self.parent, metrics_at(standing.time, metrics), params, tags)
         self.client.log_dict(self.parent, plan.space, "space.yaml")
         self.client.update_run(self.parent, "RUNNING")
-        if status.state != "running":
-            self.client.set_terminated(self.parent, _SEARCH_STATUS[status.state])
+        if standing.state != "running":
+            self.client.set_terminated(self.parent, _SEARCH_STATUS[standing.state])
 
     def interrupt_unfinished(self) -> None:
         """Mark the trials that will run again when the search resumes."""

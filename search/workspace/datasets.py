@@ -1,6 +1,5 @@
 """The workspace's prepared datasets."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from cholec.errors import InputError
 from cholec.files.writing import write_text
 from search.workspace.cache import guarded
 from search.workspace.folder import Location, Workspace, checked_name
+from search.workspace.stored import read_stored
 
 
 def prepare(
@@ -51,7 +51,7 @@ def load_dataset(workspace: Workspace, name: str) -> Dataset:
     """Return the dataset that was last prepared as `name` in `workspace`."""
     workspace.require("dataset", name, workspace.datasets())
     file = workspace.dataset_file(name)
-    return Dataset(workspace.data, Manifest.parse_stored(json.loads(file.read_bytes()), file))
+    return Dataset(workspace.data, read_stored(Manifest, file, "Run `cholec prepare` again."))
 
 
 def prune_data(workspace: Workspace, pinned: Iterable[Manifest]) -> int:

@@ -6,14 +6,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 import cholec
-import search
 
 
 @cache
 def code_version() -> str:
     """Return the release, with a hash of the source that also tells edited checkouts apart."""
     source = hashlib.sha256()
-    for package in (cholec, search):
-        for file in sorted(Path(package.__path__[0]).rglob("*.py")):
+    for package in (Path(cholec.__file__).parent, Path(__file__).parents[1]):
+        for file in sorted(package.rglob("*.py")):
             source.update(file.read_bytes())
     return f"{version('cholec-search')}+{source.hexdigest()[:10]}"

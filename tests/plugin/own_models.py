@@ -1,6 +1,8 @@
 """Architectures from a user's own module. Tests also use them to make a trial wait, fail or die."""
 
+import ctypes
 import os
+import resource
 import time
 from pathlib import Path
 
@@ -8,6 +10,8 @@ import torch
 from torch import nn
 
 from cholec.temporal.base import Architecture, PhaseModel
+
+_WIDTH_OF_THE_CAUSALITY_CHECK = 16  # faults wait for real features
 
 
 class _Linear(PhaseModel):
@@ -25,6 +29,9 @@ class Linear(Architecture):
     crowd: int = 0
 
     def build(self, inputs, classes):
+        model = _Linear(inputs, classes)
+        if inputs == _WIDTH_OF_THE_CAUSALITY_CHECK:
+            return model
         if self.crowd:  # wait until so many workers are here at once
             Path(self.folder, str(os.getpid())).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
             deadline = time.monotonic() + 200
@@ -36,7 +43,9 @@ class Linear(Architecture):
         if self.fault == "die once" and not Path(self.folder, "died").exists():
             Path(self.folder, "died").touch()
             os._exit(1)
-        model = _Linear(inputs, classes)
+        if self.fault == "crash":
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            ctypes.string_at(0)
         if self.fault == "nan":
             nn.init.constant_(model.layer.weight, float("nan"))
         return model

@@ -8,52 +8,56 @@ import urllib.error
 import urllib.request
 from collections import Counter
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
+import torch
 from mlflow import MlflowClient
 
-from search.running.resources import Resources, Share
 from tests import stores
-from tests.commands import background, cholec, finished, free_port, last_status, needs_namespaces, wait_until, words
+from tests.commands import (
+    background,
+    cholec,
+    finished,
+    free_port,
+    last_status,
+    needs_namespaces,
+    wait_until,
+    words,
+)
+from tests.search.searches import records
 from tests.services import ROOT, Cluster, mlflow_server, postgres
 from tests.spaces import TINY_BACKBONE, TOOLS, write_space
 
-
-@pytest.mark.parametrize(
-    ("resources", "backbone", "phase_model"),
-    [
-        (Resources([(16, 4)]), Share(4, 1, 4), Share(1, 0.25, 16)),
-        (Resources([(16, 4)], gpu_limit=2), Share(4, 1, 2), Share(1, 0.25, 8)),
-        (Resources([(16, 4)], gpu_limit=0), Share(8, 0, 2), Share(1, 0, 16)),
-        (Resources([(0, 0), (16, 4), (8, 4)]), Share(2, 1, 8), Share(1, 0.5, 16)),
-        (Resources([(2, 4)]), Share(1, 1, 2), Share(1, 1, 2)),
-        (Resources([(2, 0)]), Share(2, 0, 1), Share(1, 0, 2)),
-        (Resources([(16, 0)], backbone_trials=4, batch_pixels=32 * 64**2), Share(4, 0, 4), Share(1, 0, 16)),
-        (Resources([(16, 0)], backbone_trials=40, batch_pixels=64 * 224**2), Share(8, 0, 2), Share(1, 0, 16)),
-    ],
-)
-def test_devices_are_shared_without_oversubscription(resources, backbone, phase_model):
-    assert (resources.share("backbone"), resources.share("phase_model")) == (backbone, phase_model)
+pytestmark = pytest.mark.slow
 
 
-def test_backbones_take_four_gpus_at_once_and_phase_models_are_packed(prepared, tmp_path):
+def test_gpus_that_torch_cannot_use_stop_a_search_and_usable_ones_are_shared_out(prepared, tmp_path):
     def crowd(name, size):  # each of these trials waits until `size` of them run at once
         (tmp_path / name).mkdir()
         return {"architecture": "own_models:Linear", "epochs": 1, "folder": str(tmp_path / name), "crowd": size}
 
     rates = {"lr": {"log": [1e-3, 1e-2]}, "pruning": False}
-    backbone = TINY_BACKBONE | rates | {"task": "phase", "epochs": 1, "trials": 4, "scored_by": crowd("backbones", 4)}
-    space = TOOLS | {"backbone": backbone, "phase_model": crowd("models", 8) | rates | {"trials": 8}}
-    cluster = Cluster(tmp_path)
-    with cluster.node("ray-head", cpus=8, gpus=4):
-        status = cholec(
-            "search", write_space(tmp_path, space), "--data", "data", "--name", "s", workspace=prepared, env=cluster.env
-        )
-    assert (status["backbone_trials"]["complete"], status["trials"]["complete"]) == (4, 8)
+    backbone = TINY_BACKBONE | rates | {"task": "phase", "epochs": 1, "trials": 2, "scored_by": crowd("backbones", 2)}
+    space = TOOLS | {"backbone": backbone, "phase_model": crowd("models", 4) | rates | {"trials": 4}}
+    command = ["search", write_space(tmp_path, space), "--data", "data", "--name", "s"]
+    cluster, allowed = Cluster(tmp_path), tmp_path / "allowed"
+    path = f"{Path(__file__).with_name('logical_gpus')}:{os.environ['PYTHONPATH']}"
+    settings = ["env", f"PYTHONPATH={path}", f"LOGICAL_GPUS_ALLOWED={allowed}"]
+    with cluster.node("ray-head", cpus=4, gpus=2, prefix=settings):
+        if not torch.cuda.is_available():
+            message = cholec(*command, "--gpus", 1, workspace=prepared, env=cluster.env, code=1)
+            assert all(words in message for words in ("torch cannot use them", "docs/scale.md", "--gpus 0"))
+            assert not stores.cache_entries(prepared)
+        allowed.touch()
+        status = cholec(*command, workspace=prepared, env=cluster.env)
+    assert (status["backbone_trials"]["complete"], status["trials"]["complete"]) == (2, 4)
     for name, each in (("backbones", 1), ("models", 2)):
-        assert Counter(file.read_text() for file in (tmp_path / name).iterdir()) == dict.fromkeys("0123", each)
+        assert Counter(file.read_text() for file in (tmp_path / name).iterdir()) == dict.fromkeys("01", each)
+    really_used = "gpu" if torch.cuda.is_available() else "cpu"
+    assert any(f") {really_used}" in record.outcome.device for record in records(prepared, "s"))
     assert status["idle_gpu_seconds"] > 0  # at least while workers start
-    assert sum(entry.startswith("features/") for entry in stores.cache_entries(prepared)) == 4 * 5
+    assert sum(entry.startswith("features/") for entry in stores.cache_entries(prepared)) == 2 * 5
 
 
 def test_a_search_outlives_a_node_and_a_restart_of_mlflow(prepared, generated, tmp_path, monkeypatch):

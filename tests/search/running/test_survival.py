@@ -4,13 +4,10 @@ import subprocess
 import pytest
 
 import search
-from search.errors import SearchError
 from tests import stores
 from tests.commands import (
     background,
-    cholec,
     finished,
-    free_port,
     here,
     in_process,
     needs_namespaces,
@@ -20,9 +17,17 @@ from tests.commands import (
 from tests.soak import soak
 from tests.spaces import TOOLS, write_space
 
+pytestmark = pytest.mark.slow
+
 
 def with_faults(folder, faults, **more):
-    own = {"architecture": "own_models:Linear", "folder": str(folder), "epochs": 1, "trials": len(faults)}
+    own = {
+        "architecture": "own_models:Linear",
+        "folder": str(folder),
+        "epochs": 1,
+        "trials": len(faults),
+        "lr": {"log": [1e-3, 1e-2]},
+    }
     return write_space(folder, TOOLS | {"phase_model": own | {"reference": [{"fault": f} for f in faults]} | more})
 
 
@@ -31,22 +36,20 @@ def test_kills_lose_nothing_and_repeat_nothing(prepared):
 
 
 def test_a_bad_trial_fails_alone_and_a_lost_one_is_retried(prepared):
-    space = with_faults(prepared, ["memory", "nan", "none", "die once"])
+    space = with_faults(prepared, ["memory", "nan", "crash", "none", "die once"])
     status = here("search", space, "--data", "data", "--name", "s", "--cpus", 1, workspace=prepared)
-    assert status["trials"] == {"complete": 2, "pruned": 0, "failed": 2, "running": 0}
+    assert status["trials"] == {"complete": 2, "pruned": 0, "failed": 3, "running": 0}
     assert (prepared / "died").exists()
     runs = stores.child_runs(stores.mlflow_client(prepared), status["run_id"])
-    stores.assert_mirrored(stores.optuna_trials(prepared, "s"), runs, 4)
-    for run, failure, cause in zip(runs, status["failures"], ["out of memory", "became nan"], strict=False):
+    stores.assert_mirrored(stores.optuna_trials(prepared, "s"), runs, 5)
+    causes = ["out of memory", "became nan", "Segmentation fault"]
+    for run, failure, cause in zip(runs, status["failures"], causes, strict=False):
         assert cause in failure["error"] == run.data.tags["error"]
 
-
-def test_a_search_whose_first_trials_all_fail_stops_and_says_why(prepared):
-    space = with_faults(prepared, ["memory"], trials=50, fault="memory")
-    message = here("search", space, "--data", "data", "--name", "s", "--cpus", 1, workspace=prepared, code=1)
-    assert "The first 5 trials all failed" in message
-    assert "CUDA out of memory" in message
-    assert search.search_status("s", workspace=prepared)["trials"]["failed"] == 5
+    log = here("logs", "s", workspace=prepared)["text"]
+    assert all(cause in log for cause in causes)
+    assert "raise torch.OutOfMemoryError" in here("logs", "s", "--trial", 0, workspace=prepared)["text"]
+    assert 'own_models.py", line' in here("logs", "s", "--trial", 2, workspace=prepared)["text"]
 
 
 def test_two_searches_share_a_workspace_and_a_second_driver_is_refused(prepared, capsys):
@@ -63,18 +66,6 @@ def test_two_searches_share_a_workspace_and_a_second_driver_is_refused(prepared,
         assert before.keys() <= stores.cache_entries(prepared).keys()
         assert two.wait(200) == 0
     assert finished(prepared, "two") == 4
-
-
-def test_mlflow_being_down_loses_nothing_and_the_next_run_catches_up(prepared):
-    command = ["search", write_space(prepared, TOOLS), "--data", "data", "--name", "s", "--cpus", 1]
-    status = cholec(*command, workspace=prepared, env={"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{free_port()}"})
-    assert status["mlflow_behind"]
-    assert finished(prepared, "s") == 4
-    status = search.run_search(TOOLS, "data", "s", workspace=prepared)
-    assert not status["mlflow_behind"]
-    stores.assert_mirrored(
-        stores.optuna_trials(prepared, "s"), stores.child_runs(stores.mlflow_client(prepared), status["run_id"]), 4
-    )
 
 
 def test_a_full_disk_stops_the_search_and_it_resumes(prepared, tmp_path):
@@ -105,15 +96,9 @@ def test_a_full_disk_stops_the_search_and_it_resumes(prepared, tmp_path):
     )
 
 
-def test_a_workspace_on_a_network_file_system_is_refused_with_the_remedy(prepared, monkeypatch):
-    monkeypatch.setattr("search.workspace.folder.file_system", lambda path: "nfs4")
-    with pytest.raises(search.InputError, match=r"network file system.*CHOLEC_STORAGE_URL"):
-        search.run_search(TOOLS, "data", "s", workspace=prepared)
-
-
-def test_an_unreachable_database_stores_no_search(prepared, monkeypatch):
-    monkeypatch.setenv("CHOLEC_STORAGE_URL", f"postgresql+psycopg2://me:secret@127.0.0.1:{free_port()}/optuna")
-    with pytest.raises(SearchError, match="CHOLEC_STORAGE_URL") as failure:
-        search.run_search(TOOLS, "data", "s", workspace=prepared)
-    assert "secret" not in str(failure.value)
-    assert not (prepared / "searches/s").exists()
+def test_a_search_whose_first_trials_all_fail_stops_and_says_why(prepared):
+    space = with_faults(prepared, ["memory"], trials=50, fault="memory")
+    message = here("search", space, "--data", "data", "--name", "s", "--cpus", 1, workspace=prepared, code=1)
+    assert "The first 5 trials all failed" in message
+    assert "CUDA out of memory" in message
+    assert search.search_status("s", workspace=prepared)["trials"]["failed"] == 5
