@@ -56,6 +56,7 @@ class _Pair:
     truth: Track
     fps: float
     truth_fps: float
+    truth_ends_early: bool
     question: Question | None  # what to ask before any score that depends on the unit
 
 
@@ -116,11 +117,11 @@ def _matched(predictions: _Side, truth: _Side) -> dict[str, Track]:
 
 def _paired(predicted: Track, fps: float | None, true: Track, truth: _Side, length: Length | None) -> _Pair:
     """Predictions count frames like the truth, unless the user or their own file gives another rate."""
-    true_span = Span.of(true, truth.fps, ("--truth-fps ",))
+    true_span = Span.of(true, truth.fps, true.origin.fps, ("--truth-fps ",))
     if fps or predicted.origin.fps:
-        span = Span.of(predicted, fps, ("--fps ",))
+        span = Span.of(predicted, fps, predicted.origin.fps, ("--fps ",))
     else:
-        span = Span.of(predicted, truth.fps or true.origin.fps, ("--fps ", "--truth-fps "))
+        span = Span.of(predicted, truth.fps, true.origin.fps, ("--fps ", "--truth-fps "))
     if fps and span.counting.units[0] == "frames":
         span = replace(span, counting=replace(span.counting, units=("frames",)))
     span = replace(span, may_end_early=predicted.open_ended)
@@ -141,7 +142,8 @@ def _paired(predicted: Track, fps: float | None, true: Track, truth: _Side, leng
         if predicted.open_ended and length is None:
             raise InputError(f"{true.origin}: lists only where phases start. Add a last row with the end and no phase.")
         true = true.closed_at(fit.length.seconds * truth_rate)
-    return _Pair(predicted.closed_at(fit.length.seconds * rate), true, rate, truth_rate, question)
+    ends_early = fit.shortfalls[0] > 0 and not true_span.open_ended
+    return _Pair(predicted.closed_at(fit.length.seconds * rate), true, rate, truth_rate, ends_early, question)
 
 
 def _sampled(pair: _Pair) -> PredictedVideo:
@@ -182,6 +184,9 @@ def _score_side(
     unpredicted = [video for video in truth.tracks if video not in pairs]
     if unpredicted:
         notes.append(f"No predictions for: {listed(unpredicted)}.")
+    early = [video for video, pair in pairs.items() if pair.truth_ends_early]
+    if early:
+        notes.append(f"The truth ends before the predictions do, and the rest is not scored, in: {listed(early)}.")
     read = [reading_of("predictions", pair.predicted, pair.fps) for pair in pairs.values()]
     read += [reading_of("truth", pair.truth, pair.truth_fps) for pair in pairs.values()]
     questions = [pair.question for pair in pairs.values() if pair.question]

@@ -92,6 +92,7 @@ def _folder_span(folder: FrameFolder, like: Span) -> Span:
         extent=folder.extent,
         step=folder.step,
         may_end_early=folder.form.partial,
+        open_ended=False,
     )
 
 
@@ -129,10 +130,10 @@ def align(
         length: Its length, if the dataset lists it. A video file's own is preferred.
         typical_extent: The median of the last numbers in the dataset's phase files. The default is this one's.
     """
-    rate = fps or phases.origin.fps
+    shown_fps = phases.origin.fps
     if isinstance(pictures, VideoFile):
-        rate, length = fps or pictures.fps, Length(pictures.seconds, pictures.name)
-    spans = [Span.of(track, rate, _RATE_SETTINGS) for track in (phases, tools) if track]
+        shown_fps, length = pictures.fps, Length(pictures.seconds, pictures.name)
+    spans = [Span.of(track, fps, shown_fps, _RATE_SETTINGS) for track in (phases, tools) if track]
     if isinstance(pictures, FrameFolder):
         spans.append(_folder_span(pictures, like=spans[0]))
     fit = settle(spans, length)

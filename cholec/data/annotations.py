@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 
 from cholec.data import intervals
-from cholec.data.forms import SECONDS_IN, Column, PhaseForm, Rows, ToolForm
+from cholec.data.forms import SECONDS_IN, Column, PhaseForm, ToolForm
 from cholec.data.intervals import TimedRows
 from cholec.data.procedure import UNLABELLED, USUAL_RATES, plain
 from cholec.data.tables import headers
-from cholec.data.tables.columns import PHASE_ID, Roles, find_roles, headed_times
+from cholec.data.tables.columns import PHASE_ID, Roles, find_roles, headed_times, refuse_restarts
 from cholec.data.tables.headers import time_name
 from cholec.data.tables.sheet import Sheet, read_sheets
 from cholec.data.tables.times import Counting, numbers, read_times
@@ -23,14 +24,16 @@ _PRESENCE = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1, "no": 0,
 
 
 def _unknown_phase(sheet: Sheet, column: int, cell: str, phases: Sequence[str], form: PhaseForm) -> InputError:
-    written = cell.strip()[:60]
-    problem = f"unknown phase '{written}'. {suggestion(written, phases)}"
-    remedy = "Other procedures list their phases in dataset.yaml."
-    choices = {form.line(ignore=[*form.ignore, cell.strip()[:200]]): "it is not a phase"} if plain(cell) else {}
-    if len(set(sheet.columns[column])) > 2 * len(phases):
-        choices = {}
-        remedy += " If another column holds the phase, name it with the setting `phase`."
-    return form.ask(str(sheet.error(sheet.columns[column].index(cell), f"{problem} {remedy}")), choices)
+    written, cells = cell.strip()[:60], sheet.columns[column]
+    problem = f"unknown phase '{written}'. {suggestion(written, phases)} Other procedures list theirs in dataset.yaml."
+    known = set(map(plain, phases))
+    has_phases = any(plain(other) in known or PHASE_ID.fullmatch(other) for other in set(cells))
+    choices = {}
+    if not has_phases and len(sheet.columns) > 2:
+        problem += " If another column holds the phase, name it with the setting `phase`."
+    if has_phases and plain(cell) and not get_close_matches(written, phases, cutoff=0.8):
+        choices[form.line(ignore=[*form.ignore, cell.strip()[:200]])] = "it is not a phase"
+    return form.ask(str(sheet.error(cells.index(cell), problem)), choices)
 
 
 def _phase_values(sheet: Sheet, column: int, phases: Sequence[str], form: PhaseForm) -> tuple[np.ndarray, bool]:
@@ -105,46 +108,40 @@ def _line_numbers(sheet: Sheet, form: PhaseForm) -> tuple[np.ndarray, Counting]:
 
 
 def _references(sheet: Sheet, roles: Roles) -> dict[str, Column]:
-    return {role: sheet.reference(column) for role, column in vars(roles).items() if column is not None}
+    columns = {role: sheet.reference(column) for role, column in vars(roles).items() if column is not None}
+    return {**sheet.chosen, **columns}
+
+
+def _without_ignored(sheet: Sheet, roles: Roles, form: PhaseForm) -> Sheet:
+    """Ignored segments are dropped, since they may lie over the phases. Other ignored rows stay, as unlabelled."""
+    if not form.ignore or roles.phase is None or not (roles.has_ends or roles.event is not None):
+        return sheet
+    ignored = set(map(plain, form.ignore))
+    return sheet.only([row for row, cell in enumerate(sheet.columns[roles.phase]) if plain(cell) not in ignored])
+
+
+def _timed_rows(sheet: Sheet, roles: Roles, values: np.ndarray, form: PhaseForm) -> TimedRows:
+    ends, fps = None, None
+    if roles.start is None:
+        starts, counting = _line_numbers(sheet, form)
+    elif roles.has_ends:
+        starts, ends, counting = _segment_ends(sheet, roles, form)
+    else:
+        (starts,), counting = read_times(sheet, [roles.start], form)
+    if roles.start is not None and "frames" in counting.units:
+        fps = _own_rate(sheet, roles.start, starts)
+    refuse_restarts(sheet, roles, starts, form)
+    origin = Origin(sheet.path, sheet.video, form, "frames", _references(sheet, roles), counting, fps)
+    return TimedRows(sheet, roles, origin, starts, ends, values, np.argsort(starts, kind="stable"))
 
 
 def _phase_track(sheet: Sheet, phases: Sequence[str], form: PhaseForm) -> Track:
     roles = find_roles(sheet, form, phases)
     assert roles.phase is not None
-    has_ends = roles.start is not None and (roles.end is not None or roles.duration is not None)
-    if form.rows in ("segments", "events") and not has_ends and roles.event is None:
-        needed = "`end` or `duration`" if form.rows == "segments" else "a column of START and STOP"
-        raise InputError(f"{sheet.path}: rows of {form.rows} need {needed}.")
+    sheet = _without_ignored(sheet, roles, form)
     values, has_ids = _phase_values(sheet, roles.phase, phases, form)
-    if form.ignore and (has_ends or roles.event is not None):  # such segments may lie over the phases
-        ignored = set(map(plain, form.ignore))
-        kept = [row for row, cell in enumerate(sheet.columns[roles.phase]) if plain(cell) not in ignored]
-        sheet, values = sheet.only(kept), values[kept]
-
-    kind: Rows
-    if roles.start is None:
-        kind, (starts, counting) = "lines", _line_numbers(sheet, form)
-    elif has_ends:
-        kind, (starts, ends, counting) = "segments", _segment_ends(sheet, roles, form)
-    else:
-        kind, ((starts,), counting) = "frames", read_times(sheet, [roles.start], form)
-    fps = None if roles.start is None or "frames" not in counting.units else _own_rate(sheet, roles.start, starts)
-    origin = Origin(sheet.path, sheet.video, form, kind, _references(sheet, roles), counting, fps)
-    rows = TimedRows.in_order(sheet, roles, origin, starts, values)
-
-    if roles.event is not None:
-        kind = "events"
-        track = intervals.segment_track(*intervals.paired_events(rows), form)
-    elif kind == "segments":
-        track = intervals.segment_track(rows, ends, form)
-    else:
-        rows = rows.without_repeats()
-        if kind == "frames":
-            kind = form.rows or intervals.frames_or_starts(rows, form)
-        track = intervals.start_track(rows) if kind == "starts" else intervals.frame_track(rows)
-    if track.extent <= 0:
-        raise InputError(f"{origin}: all its rows lie before the `origin` at which the video starts.")
-    return replace(track, origin=replace(track.origin, rows=kind), has_ids=has_ids)
+    rows = _timed_rows(sheet, roles, values, form)
+    return replace(intervals.phase_track(rows, form), has_ids=has_ids)
 
 
 def read_phases(path: Path, phases: Sequence[str], form: PhaseForm) -> list[Track]:
@@ -232,8 +229,9 @@ def _tool_track(sheet: Sheet, tools: Sequence[str], form: ToolForm) -> Track:
         raise InputError(f"{sheet.path}: needs a row for each frame or second, with its number, and no segments.")
     start = min(headed or others) if form.start is None else sheet.find(form.start)
     (starts,), counting = read_times(sheet, [start], form)
-    origin = Origin(sheet.path, sheet.video, form, "frames", {"start": sheet.reference(start)}, counting)
-    rows = TimedRows.in_order(sheet, Roles(start=start), origin, starts, np.array(present, np.int8).T)
+    origin = Origin(sheet.path, sheet.video, form, "frames", _references(sheet, Roles(start=start)), counting)
+    values = np.array(present, np.int8).T
+    rows = TimedRows(sheet, Roles(start=start), origin, starts, None, values, np.argsort(starts, kind="stable"))
     return intervals.frame_track(rows.without_repeats())
 
 

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from cholec.data import frame_folder, video
 from cholec.data.forms import Form
-from cholec.data.names import TABLE_SUFFIXES, TEXT_SUFFIXES, is_hidden, subfolder, video_id, visible
+from cholec.data.names import TABLE_SUFFIXES, TEXT_SUFFIXES, is_hidden, number_in, subfolder, video_id, visible
 from cholec.data.tables.formats import WHAT_TO_EXPORT
 from cholec.errors import InputError
 
@@ -91,25 +92,35 @@ def refusal_of_table(path: Path) -> str:
     return f"{path}: this format is not read. Save it as one of {', '.join(sorted(TABLE_SUFFIXES))}."
 
 
+def _accompanies(file: Path, tables: Collection[Path]) -> bool:
+    name, names = video_id(file), list(map(video_id, tables))
+    if number_in(name) is None and names and None not in map(number_in, names):
+        return True
+    return any(name == other or re.match(rf"{re.escape(other)}[-_ .]\D", name) for other in names)
+
+
 def find_tables(folder: Path, form: Form, usual: Sequence[str]) -> Found:
     """Look for annotation files, with arguments as `find` takes them.
 
-    A workbook, JSON or other file beside a text table of the same name is taken for its original, and left out.
+    Beside text tables, a file in another format is left out if it is named after one of them, as its original would
+    be, or if it has no number in its name while they all do, as a file of notes would.
     """
     found = find(folder, form, usual, TABLE_SUFFIXES)
-    as_text = {video_id(file) for file in found.files if file.suffix.lower() in TEXT_SUFFIXES}
-    files = [file for file in found.files if file.suffix.lower() in TEXT_SUFFIXES or video_id(file) not in as_text]
-    names = set(map(video_id, files))
-    foreign = [file for file in found.foreign if video_id(file) not in names]
-    return Found(files, foreign=[file for file in foreign if file.suffix.lower() not in frame_folder.SUFFIXES])
+    texts = {file for file in found.files if file.suffix.lower() in TEXT_SUFFIXES}
+    files = [file for file in found.files if file in texts or not _accompanies(file, texts)]
+    foreign = [file for file in found.foreign if file.suffix.lower() not in frame_folder.SUFFIXES]
+    return Found(files, foreign=[file for file in foreign if not _accompanies(file, files)])
 
 
 def unread(folder: Path, used: Iterable[Path]) -> list[str]:
     """Return the files and whole folders within `folder` that are not among those `used`, but for its paperwork."""
     used = set(used)
-    entered = {parent for path in used for parent in path.parents if parent.is_relative_to(folder)} | {folder}
+    entered = {folder}
+    for path in used:
+        if path.is_relative_to(folder) and ".." not in path.relative_to(folder).parts:
+            entered.update(folder / parent for parent in path.relative_to(folder).parents)
     left = []
-    for entry in sorted(entry for parent in entered for entry in visible(parent)):
+    for entry in sorted(chain.from_iterable(map(visible, entered))):
         if entry not in used and entry not in entered and not _PAPERWORK.fullmatch(entry.name):
             left.append(f"{entry.relative_to(folder)}{'/' if entry.is_dir() else ''}")
     return left

@@ -1,4 +1,4 @@
-"""What a user can state about a kind of source file, and the questions that ask for it. See docs/annotations.md."""
+"""What a user can state about a kind of source file, and the questions that ask for it. See docs/data.md."""
 
 import io
 import shlex
@@ -33,6 +33,7 @@ class Form(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
     key: ClassVar[str]  # its section in dataset.yaml
     request: ClassVar[str] = "Put the line that is true in dataset.yaml, in place of any with the same key:"
+    predicted: ClassVar[bool] = False  # it describes predictions, which must cover their video
 
     files: str | tuple[str, ...] | None = Field(None, description="Patterns of paths within the dataset's folder.")
 
@@ -76,7 +77,6 @@ class PhaseForm(TableForm):
     """The phase annotations."""
 
     key = "phase_annotations"
-    predicted: ClassVar[bool] = False
 
     rows: Rows | None = None
     end: Column | None = None

@@ -24,6 +24,11 @@ class VideoTable:
     group_of: dict[str, str] = field(default_factory=dict)
 
 
+def _group_name(found: str, kind: str) -> str:
+    """In a split, a bare number would be taken for a video's."""
+    return f"{kind} {found}" if found.isdigit() else found
+
+
 def _length(row: Sheet, description: Description) -> Length:
     form = description.video_table
     assert form and form.length is not None
@@ -60,8 +65,8 @@ def read_video_table(folder: Path, description: Description, videos: Sequence[st
         if form.group is not None:
             column = row.find(form.group)
             group = row.columns[column][0].strip()
-            if group:  # a bare number would be taken for a video's in a split
-                table.group_of[video] = f"{row.header[column] or 'group'} {group}" if group.isdigit() else group
+            if group:
+                table.group_of[video] = _group_name(group, row.header[column] or "group")
     return table
 
 
@@ -94,7 +99,7 @@ def find_groups(description: Description, table: VideoTable, videos: Sequence[st
         for video in videos:
             found = description.group_pattern.search(video)
             if found:
-                group_of[video] = found[found.lastindex or 0]
+                group_of[video] = _group_name(found[found.lastindex or 0], "group")
     groups: dict[str, list[str]] = {}
     for video in videos:
         if video in group_of:

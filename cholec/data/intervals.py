@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cholec.data.forms import PhaseForm, Rows, TableForm
+from cholec.data.forms import PhaseForm, Rows
 from cholec.data.procedure import UNLABELLED, plain
 from cholec.data.tables.columns import Roles, possible_ends
 from cholec.data.tables.sheet import Sheet
-from cholec.data.tables.times import LONG_SURGERY
 from cholec.data.track import ROUNDING, Origin, Track
 from cholec.errors import InputError
 
 _HOLE = 1.5  # a distance between rows of more than so many usual steps leaves the time between unlabelled
 _MANY_ROWS = 20
+_HOUR = 3600
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,9 @@ class TimedRows:
     roles: Roles
     origin: Origin
     starts: np.ndarray
+    ends: np.ndarray | None
     values: np.ndarray
     order: np.ndarray
-
-    @classmethod
-    def in_order(
-        cls, sheet: Sheet, roles: Roles, origin: Origin, starts: np.ndarray, values: np.ndarray
-    ) -> "TimedRows":
-        """Sort the rows of `sheet` by their `starts`. The other arguments are kept as they are given."""
-        return cls(sheet, roles, origin, starts, values, np.argsort(starts, kind="stable"))
 
     def conflict(self, row: int, other: int, problem: str) -> InputError:
         """Refuse `row` for its `problem` with the `other`, and offer any column that tells the two apart."""
@@ -45,12 +39,13 @@ class TimedRows:
                     choices[form.line(where={**form.where, reference: cell.strip()})] = "read only these rows"
         return form.ask(str(sheet.error(row, f"{problem} {sheet.place(other)}.")), choices)
 
-    def without_repeats(self, ends: np.ndarray | None = None) -> "TimedRows":
-        """Drop the rows that repeat the one before, also in their `ends`. Two labels for one moment are refused."""
+    def without_repeats(self) -> "TimedRows":
+        """Drop the rows that repeat the one before. Two labels for one moment are refused."""
         repeats = np.flatnonzero(np.diff(self.starts[self.order]) == 0) + 1
         for row, earlier in zip(self.order[repeats], self.order[repeats - 1], strict=True):
-            if np.any(self.values[row] != self.values[earlier]) or (ends is not None and ends[row] != ends[earlier]):
-                raise self.conflict(row, earlier, "has the same start as, and contradicts,")
+            ends_differ = self.ends is not None and self.ends[row] != self.ends[earlier]
+            if ends_differ or np.any(self.values[row] != self.values[earlier]):
+                raise self.conflict(row, earlier, "starts at the same moment, and contradicts")
         return replace(self, order=np.delete(self.order, repeats))
 
 
@@ -65,7 +60,7 @@ def _origin_of_time(rows: TimedRows, last: float) -> float:
     if form.origin is not None:
         return form.origin
     is_clock = rows.roles.start is not None and ":" in rows.sheet.columns[rows.roles.start][0]
-    if is_clock and first > max(LONG_SURGERY / 5 - 1, last - first):
+    if is_clock and first > max(_HOUR, last - first):
         choices = {form.line(origin=first): "the video starts with the first row"}
         choices[form.line(origin=0)] = "they count from the video's start"
         raise form.ask(f"{rows.origin}: its times start after {first / 3600:.1f} hours, as times of day do.", choices)
@@ -74,7 +69,7 @@ def _origin_of_time(rows: TimedRows, last: float) -> float:
 
 def frame_track(rows: TimedRows) -> Track:
     """Make a track of `rows` that come at regular steps. Each holds until the next, unless rows are missing."""
-    form: TableForm = rows.origin.form
+    form = rows.origin.form
     starts = rows.starts[rows.order]
     step = form.step or _usual_step(starts)
     counts_from_one = form.origin is None and starts[0] == 1 and step >= 1
@@ -84,7 +79,7 @@ def frame_track(rows: TimedRows) -> Track:
     return Track(rows.origin, starts, ends, rows.values[rows.order], step)
 
 
-def start_track(rows: TimedRows) -> Track:
+def _start_track(rows: TimedRows) -> Track:
     """Make a track of `rows` that each hold until the next. A last row without a phase marks the end."""
     starts, values = rows.starts[rows.order], rows.values[rows.order]
     starts = starts - _origin_of_time(rows, starts[-1])
@@ -93,10 +88,10 @@ def start_track(rows: TimedRows) -> Track:
     return Track(rows.origin, starts, np.r_[starts[1:], starts[-1] + 1], values, open_ended=True)
 
 
-def segment_track(rows: TimedRows, all_ends: np.ndarray, form: PhaseForm) -> Track:
-    """Make a track of `rows` that each end at their entry of `all_ends`, inclusively if `form` or the gaps say so."""
-    rows = rows.without_repeats(all_ends)
-    starts, ends = rows.starts[rows.order], all_ends[rows.order]
+def _segment_track(rows: TimedRows, form: PhaseForm) -> Track:
+    """An end is inclusive if the user says so, or if segments follow each other at a distance of one."""
+    assert rows.ends is not None
+    starts, ends = rows.starts[rows.order], rows.ends[rows.order]
     gaps = starts[1:] - ends[:-1]
     one_apart = (gaps == 1).any() and not (gaps == 0).any() and not (np.r_[starts, ends] % 1).any()
     inclusive = form.ends == "inclusive" if form.ends else bool(one_apart and rows.roles.end is not None)
@@ -111,7 +106,7 @@ def segment_track(rows: TimedRows, all_ends: np.ndarray, form: PhaseForm) -> Tra
     return Track(replace(rows.origin, inclusive=inclusive), starts - zero, ends - zero, rows.values[rows.order])
 
 
-def paired_events(rows: TimedRows) -> tuple[TimedRows, np.ndarray]:
+def _paired_events(rows: TimedRows) -> TimedRows:
     """Pair each START among `rows` with the next STOP of its label, and return the former with their ends."""
     assert rows.roles.event is not None
     events, ends = rows.sheet.columns[rows.roles.event], rows.starts.copy()
@@ -128,10 +123,10 @@ def paired_events(rows: TimedRows) -> tuple[TimedRows, np.ndarray]:
             started.append(row)
     if running:
         raise rows.sheet.error(min(running.values()), "this START has no STOP.")
-    return replace(rows, order=np.array(started)), ends
+    return replace(rows, order=np.array(started), ends=ends)
 
 
-def frames_or_starts(rows: TimedRows, form: PhaseForm) -> Rows:
+def _frames_or_starts(rows: TimedRows, form: PhaseForm) -> Rows:
     """Tell whether `rows`, which have no ends, sample the video or mark where phases start. `form` words any question.
 
     Samples come at regular steps and mostly repeat the phase before. Starts never repeat it.
@@ -155,3 +150,34 @@ def frames_or_starts(rows: TimedRows, form: PhaseForm) -> Rows:
         as_frames[form.line(rows="frames")] = f"each row holds for {step:g}, and longer gaps are unlabelled"
     choices = ends | (as_frames | as_starts if mostly_repeats else as_starts | as_frames)
     raise form.ask(f"{rows.origin}: its rows could mark where phases start, or label single frames.", choices)
+
+
+def _kind_of(rows: TimedRows, form: PhaseForm) -> Rows:
+    if rows.roles.start is None:
+        return "lines"
+    if rows.roles.event is not None:
+        return "events"
+    if rows.ends is not None:
+        return "segments"
+    if form.rows in ("segments", "events"):
+        needed = "`end` or `duration`" if form.rows == "segments" else "a column of START and STOP"
+        raise InputError(f"{rows.origin}: rows of {form.rows} need {needed}.")
+    return form.rows or _frames_or_starts(rows.without_repeats(), form)
+
+
+def phase_track(rows: TimedRows, form: PhaseForm) -> Track:
+    """Make a track of a phase table's `rows`, which are of the kind that `form` states or else that they show."""
+    kind = _kind_of(rows, form)
+    origin = replace(rows.origin, rows=kind)
+    if kind == "frames" and form.rows is None and len(rows.order) < _MANY_ROWS:  # so few may be regular by chance
+        rereadings = {form.line(rows="starts"): "each row holds until the next"} | origin.counting.rereadings
+        origin = replace(origin, counting=replace(origin.counting, rereadings=rereadings))
+    rows = replace(rows, origin=origin)
+    rows = _paired_events(rows) if kind == "events" else rows.without_repeats()
+    if kind in ("segments", "events"):
+        track = _segment_track(rows, form)
+    else:
+        track = _start_track(rows) if kind == "starts" else frame_track(rows)
+    if track.extent <= 0:
+        raise InputError(f"{origin}: all its rows lie before the `origin` at which the video starts.")
+    return track

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Literal
 
 import numpy as np
 
@@ -37,27 +38,39 @@ class Span:
     extent: float
     step: float
     may_end_early: bool
+    open_ended: bool  # its last row runs on to the end of the video
     fps: float  # the rate that it counts in, if it counts frames
-    rate_is_known: bool  # False where `fps` is only the default
+    rate_from: Literal["user", "data", "default"]
     rate_settings: tuple[str, ...]  # the settings that change `fps`, each up to its value; its own comes first
 
     @classmethod
-    def of(cls, track: Track, fps: float | None, rate_settings: tuple[str, ...]) -> "Span":
-        """Describe `track`, whose frame numbers count at `fps` if that is known. `rate_settings` would change it."""
+    def of(cls, track: Track, stated: float | None, shown: float | None, rate_settings: tuple[str, ...]) -> "Span":
+        """Describe a track whose unit is not yet settled.
+
+        Args:
+            track: The track.
+            stated: The rate of frame numbers that the user gave, if any.
+            shown: The rate that its video or a file shows, if any.
+            rate_settings: The settings that would change its rate.
+        """
         origin = track.origin
-        rate = fps or origin.fps
-        may_end_early = origin.form.partial or not track.step
         return cls(
-            str(origin),
-            origin.form,
-            origin.counting,
-            track.extent,
-            track.step,
-            may_end_early,
-            rate or CHOLEC80_FPS,
-            rate is not None,
-            rate_settings,
+            source=str(origin),
+            form=origin.form,
+            counting=origin.counting,
+            extent=track.extent,
+            step=track.step,
+            may_end_early=origin.form.partial or not track.step,
+            open_ended=track.open_ended,
+            fps=stated or shown or CHOLEC80_FPS,
+            rate_from="user" if stated else "data" if shown else "default",
+            rate_settings=rate_settings,
         )
+
+    @property
+    def rate_is_known(self) -> bool:
+        """Whether `fps` is more than the default."""
+        return self.rate_from != "default"
 
     def scale(self, unit: Unit) -> float:
         """Return the seconds that one of its numbers stands for, if they count `unit`."""
@@ -168,7 +181,7 @@ def _mismatch(spans: Sequence[Span], known: Length | None) -> Question:
         choices |= each.counting.rereadings
     if span.counting.named is None and abs(span.seconds("minutes") - fit.length.seconds) <= 60:
         choices[span.form.line(unit="minutes")] = "its numbers are minutes"
-    if fit.shortfalls[index] > 0 and not getattr(span.form, "predicted", False):
+    if fit.shortfalls[index] > 0 and not span.form.predicted:
         choices[span.form.line(partial=True)] = "it covers only part of the video, and the rest is unlabelled"
     problem = (
         f"{span.source}: lasts {fit.lengths[index]:.0f} s, but {fit.length.source} lasts {fit.length.seconds:.0f} s. "
@@ -186,13 +199,14 @@ def _check_early_end(fit: Fit, known: Length | None) -> None:
     problem = (
         f"{early.source}: ends at {early.seconds(unit):.0f} s, and {fit.length.source} at {fit.length.seconds:.0f} s."
     )
+    other_rates = {}
+    if not early.open_ended:
+        other_rates = _rates_that_fit(fit.spans, known, tolerance=max(0.1, fit.length.seconds / 100))
     if guessed and len(counted) < len(pairs):
-        choices = {f"{guessed[0].rate_settings[0]}{guessed[0].fps:g}": "it ends early; or give the frames' own rate"}
-        raise early.form.ask(problem, _rates_that_fit(fit.spans, known) | choices)
-    if unit == "frames" and not early.form.partial and getattr(early.form, "rows", None) is None:
-        choices = _rates_that_fit(fit.spans, known, tolerance=0.1)
-        if choices:
-            raise early.form.ask(problem, choices | {early.form.line(partial=True): "the rest is unlabelled"})
+        own_rate = {f"{guessed[0].rate_settings[0]}{guessed[0].fps:g}": "it ends early; or give the frames' own rate"}
+        raise early.form.ask(problem, other_rates | own_rate)
+    if other_rates and unit == "frames" and early.rate_from != "user" and not early.form.partial:
+        raise early.form.ask(problem, other_rates | {early.form.line(partial=True): "the rest is unlabelled"})
 
 
 def _with_early_ends(spans: Sequence[Span], fits: list[Fit], known: Length | None) -> Fit:
@@ -205,6 +219,10 @@ def _with_early_ends(spans: Sequence[Span], fits: list[Fit], known: Length | Non
     for index, span in enumerate(spans):
         has_readings = len({other.lengths[index] for other in possible}) > 1
         could_be_minutes = span.counting.named is None and span.seconds("minutes") <= fit.length.seconds + 60
+        could_be_hours = abs(60 * fit.lengths[index] - fit.length.seconds) <= 60 and not span.form.partial
+        if not covering and could_be_hours and span.counting.rereadings:
+            choices = span.counting.rereadings | {span.form.line(partial=True): "the rest is unlabelled"}
+            raise span.form.ask(f"{span.source}: covers a sixtieth of {fit.length.source}.", choices)
         if not covering and (has_readings or could_be_minutes):
             problem = f"{span.source}: its numbers have no unit in which they end with {fit.length.source}."
             raise span.form.ask(problem, _unit_choices(span, fit.length.seconds + 60 if known else MAX_SECONDS))
@@ -229,10 +247,11 @@ def _looks_like_cholec80(spans: Sequence[Span], typical_extent: float) -> bool:
         return False
     if max(steps, default=0) >= 10 or any(span.step in (25, 50) for span in spans):
         return True
-    are_not_milliseconds = any(span.counting.named == "frames" or 0 < span.step < 10 for span in spans)
-    return (
-        are_not_milliseconds and max(span.extent for span in spans) >= _FEW_MINUTES and typical_extent >= LONG_SURGERY
-    )
+    if max(span.extent for span in spans) < _FEW_MINUTES:
+        return False
+    if any(span.counting.named == "frames" and not span.step for span in spans):  # segments, which name their unit
+        return True
+    return any(0 < span.step < 10 for span in spans) and typical_extent >= LONG_SURGERY
 
 
 def open_question(fit: Fit, typical_extent: float) -> Question | None:
@@ -243,10 +262,13 @@ def open_question(fit: Fit, typical_extent: float) -> Question | None:
     spans, first = fit.spans, fit.spans[0]
     if fit.is_measured or len(set(fit.units)) > 1 or any(len(span.counting.units) == 1 for span in spans):
         return None
-    if fit.units[0] == "frames":
-        settled = any(span.rate_is_known for span in spans) or _looks_like_cholec80(spans, typical_extent)
+    if fit.units[0] == "frames" and any(span.rate_is_known for span in spans):
+        is_named = any(span.counting.named == "frames" or 0 < span.step <= span.fps for span in spans)
+        settled = is_named or first.fps == 1 or _SHORTEST_VIDEO <= fit.length.seconds <= LONG_SURGERY
+    elif fit.units[0] == "frames":
+        settled = _looks_like_cholec80(spans, typical_extent)
     elif any(span.counting.named == fit.units[0] for span in spans):  # headed `Time`
-        settled = fit.length.seconds <= LONG_SURGERY or 0 < first.step <= 10 or first.extent % 1 != 0
+        settled = 1 <= fit.length.seconds <= LONG_SURGERY or 0 < first.step <= 10
     else:
         settled = first.rate_is_known and first.fps == 1
     if settled:

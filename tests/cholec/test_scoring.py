@@ -119,6 +119,8 @@ SCORED_FILES = {  # predictions, truth, and the advice that is true where there 
     "true and estimate": (lines("frame,true_phase,estimate", "{f},{name},{guess}"), IN_FRAMES, None),
     "gt and model": (lines("frame,gt_phase,model_phase", "{f},{name},{guess}"), IN_FRAMES, None),
     "a confidence": (lines("frame,phase,pred_conf", "{f},{guess},1.0"), IN_FRAMES, None),
+    "a model's name": (lines("frame,model,phase", "{f},tecno,{guess}"), IN_FRAMES, None),
+    "a predicted tool": (lines("frame,phase,pred_tool", "{f},{guess},1"), IN_FRAMES, None),
     "a label a line": (lines("", "{guess}"), IN_FRAMES, None),
     "frames and seconds": (lines("frame,seconds,phase", "{f30},{t},{guess}"), IN_FRAMES, None),
     "label and another": (lines("frame,label,tecno", "{f},{name},{guess}"), IN_FRAMES, "tecno"),

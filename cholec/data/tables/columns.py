@@ -27,6 +27,11 @@ class Roles:
     duration: int | None = None
     event: int | None = None  # holds START or STOP
 
+    @property
+    def has_ends(self) -> bool:
+        """Whether each row says where it ends."""
+        return self.start is not None and (self.end is not None or self.duration is not None)
+
     def leftover(self, sheet: Sheet) -> list[int]:
         """Return the columns of `sheet` that hold something and have no role."""
         taken = vars(self).values()
@@ -86,17 +91,19 @@ def _say_the_same(sheet: Sheet, one: int, other: int) -> bool:
     return len(set(zip(cells, other_cells, strict=True))) == len(set(cells)) == len(set(other_cells))
 
 
-def _side_of(sheet: Sheet, columns: list[int], form: PhaseForm) -> list[int]:
+def _side_of(sheet: Sheet, columns: list[int], form: PhaseForm, phases: Sequence[str]) -> list[int]:
     """A file may hold both the truth and predictions. Keep the columns that are not headed as the other side."""
 
     def is_prediction(column: int) -> bool:
-        names_a_model = "pred" not in sheet.name(column) and len(set(sheet.columns[column])) == 1
-        return bool(headers.PREDICTION.search(sheet.name(column))) and not (names_a_model and len(columns) > 2)
+        if not headers.PREDICTION.search(sheet.name(column)):
+            return False
+        is_constant = len(set(sheet.columns[column])) == 1  # as a model's name is
+        return not is_constant or _holds_ids(sheet, column, phases) or _holds_names(sheet, column, phases)
 
     predictions = [column for column in columns if is_prediction(column)]
-    truths = [column for column in columns if headers.TRUTH.search(sheet.name(column))]
-    own, other = (predictions, truths) if form.predicted else (truths, predictions)
-    return own or [column for column in columns if column not in other] or columns
+    if not form.predicted:
+        return [column for column in columns if column not in predictions] or columns
+    return predictions or [column for column in columns if not headers.TRUTH.search(sheet.name(column))] or columns
 
 
 def _phase_candidates(sheet: Sheet, columns: list[int], phases: Sequence[str]) -> list[int]:
@@ -125,7 +132,7 @@ def _which_phase(sheet: Sheet, candidates: list[int], form: PhaseForm) -> int:
     raise form.ask(f"{sheet.path}: cannot tell which column holds the {role}.", choices)
 
 
-def _label_columns(sheet: Sheet, roles: Roles, form: PhaseForm) -> list[int]:
+def _label_columns(sheet: Sheet, roles: Roles, form: PhaseForm, phases: Sequence[str]) -> list[int]:
     """The leftover columns, without those that are headed as something else than a label."""
     leftover = roles.leftover(sheet)
     if roles.start is None and len(leftover) > 1 and sheet.is_numeric(leftover[0]) and form.rows != "lines":
@@ -134,9 +141,9 @@ def _label_columns(sheet: Sheet, roles: Roles, form: PhaseForm) -> list[int]:
     for column in leftover:
         name = sheet.name(column)
         is_time = time_name(sheet.header[column]).certain and sheet.is_numeric(column)
-        if not (is_time or headers.CONFIDENCE.search(name) or headers.VIDEO.fullmatch(name)):
+        if not (is_time or headers.NOT_A_PHASE.search(name) or headers.VIDEO.fullmatch(name)):
             columns.append(column)
-    return _side_of(sheet, columns or leftover, form)
+    return _side_of(sheet, columns or leftover, form, phases)
 
 
 def _could_be_the_prediction(sheet: Sheet, rival: int, chosen: int, phases: Sequence[str]) -> bool:
@@ -164,7 +171,8 @@ def _refuse_unread_times(sheet: Sheet, roles: Roles, form: PhaseForm) -> None:
         example = next(cell.strip()[:40] for cell in sheet.columns[column] if cell.strip())
         if re.search(r"\d", example):
             problem = f"{sheet.path}: has no column of frame numbers, seconds or h:mm:ss, and '{example}' is none."
-            raise form.ask(problem, {form.line(rows="lines"): "each row is the next frame or second"})
+            choices = {form.line(rows="lines"): "it is not a time, and each row is the next frame or second"}
+            raise form.ask(problem, {} if time_name(sheet.header[column]).certain else choices)
 
 
 def _times_by_content(sheet: Sheet, roles: Roles, form: PhaseForm) -> Roles:
@@ -208,7 +216,7 @@ def find_roles(sheet: Sheet, form: PhaseForm, phases: Sequence[str]) -> Roles:
     roles = _by_header(sheet, form)
     labels = []
     if roles.phase is None:
-        labels = _label_columns(sheet, roles, form)
+        labels = _label_columns(sheet, roles, form, phases)
         candidates = _phase_candidates(sheet, labels, phases) if len(labels) > 1 else labels
         roles = replace(roles, phase=_which_phase(sheet, candidates, form))
     phase = roles.phase
@@ -220,6 +228,29 @@ def find_roles(sheet: Sheet, form: PhaseForm, phases: Sequence[str]) -> Roles:
         rivals = [column for column in unused if _could_be_the_prediction(sheet, column, phase, phases)]
         _which_phase(sheet, [phase, *rivals], form)
     return roles
+
+
+def refuse_restarts(sheet: Sheet, roles: Roles, starts: np.ndarray, form: PhaseForm) -> None:
+    """Ask about a leftover column at whose changes the times start again, since it probably names the video.
+
+    Args:
+        sheet: The rows that were taken for one video's.
+        roles: Its columns' roles.
+        starts: Its rows' starts, in the file's order.
+        form: What the user stated. Nothing is asked once it names the start.
+    """
+    restarts = np.flatnonzero(np.diff(starts) < 0) + 1
+    if not len(restarts) or form.start is not None or roles.phase is None or roles.start is None:
+        return
+    for column in roles.leftover(sheet):
+        cells, reference = sheet.columns[column], sheet.reference(column)
+        changes_there = all(cells[row] != cells[row - 1] for row in restarts)
+        if changes_there and 2 * len(set(cells)) <= len(cells) and not _say_the_same(sheet, column, roles.phase):
+            choices = {form.line(video=reference): "this column names the video"}
+            for cell in (cells[0], cells[restarts[0]]):
+                choices[form.line(where={**form.where, reference: cell.strip()})] = "read only these rows"
+            choices[form.line(start=sheet.reference(roles.start))] = "all rows are one video's, in any order"
+            raise form.ask(f"{sheet.path}: its times start again wherever the column {reference} changes.", choices)
 
 
 def possible_ends(sheet: Sheet, roles: Roles, form: PhaseForm) -> dict[str, str]:
@@ -234,7 +265,7 @@ def possible_ends(sheet: Sheet, roles: Roles, form: PhaseForm) -> dict[str, str]
     starts, choices = _loose_numbers(sheet, roles.start), {}
     for column in filter(sheet.is_numeric, roles.leftover(sheet)):
         name, values = sheet.name(column), _loose_numbers(sheet, column)
-        if any(kind.search(name) for kind in (headers.VIDEO, headers.LABEL, headers.CONFIDENCE, headers.RATE)):
+        if any(kind.search(name) for kind in (headers.VIDEO, headers.LABEL, headers.NOT_A_PHASE, headers.RATE)):
             continue
         if column in headed_times(sheet, None) or column in headed_times(sheet, "start"):
             continue

@@ -8,8 +8,8 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import compress, repeat, zip_longest
+from dataclasses import dataclass, field, replace
+from itertools import chain, compress, repeat, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from cholec.files.reading import read_bytes, read_text
 
 MAX_BYTES = 200_000_000
 MAX_COLUMNS = 200
+_MS_TCN_TITLE = "### Frame level recognition"  # above its predictions, which are all on one line
 WHAT_TO_EXPORT = (
     "Export its segments as a table (.csv or .xlsx) with a row for each, under Start (s), End (s) and Phase, "
     "or under StartFrame, EndFrame and Phase."
@@ -36,6 +37,7 @@ class Grid:
     header: tuple[str, ...] = ()  # JSON's field names; other formats still have their header among the rows
     spaced: bool = False  # cells were split at spaces, so one name may fill several
     video: str | None = None  # where a worksheet or a JSON field is named after its video
+    chosen: dict[str, str] = field(default_factory=dict)  # the worksheet or JSON field, where the file has others
 
 
 def _grid(path: Path, rows: dict[int, list[str]]) -> Grid:
@@ -55,13 +57,18 @@ def _separator(lines: list[str]) -> str:
     return " "
 
 
+def _continued_lines(row: list[str]) -> Iterator[str]:
+    for cell in row:
+        yield from cell.splitlines()[1:]
+
+
 def _csv_rows(path: Path, lines: list[str], separator: str) -> dict[int, list[str]]:
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
     rows, first = {}, 1
     try:
         for row in reader:
             # A quoted cell may hold line breaks, but one that holds whole rows has lost its closing quote.
-            for line in lines[first : reader.line_num]:
+            for line in _continued_lines(row) if reader.line_num > first else ():
                 if re.search(r"\d", line) and line.count(separator) >= max(1, len(row) - 2):
                     raise csv.Error("it runs on into the next row")
             rows[first] = row
@@ -74,6 +81,8 @@ def _csv_rows(path: Path, lines: list[str], separator: str) -> dict[int, list[st
 def _text_grid(path: Path) -> Grid:
     text = read_text(path, MAX_BYTES)
     lines = text.splitlines()
+    if text.startswith(_MS_TCN_TITLE):
+        lines = " ".join(lines[1:]).split()
     separator = _separator(lines)
     if separator == " ":
         lines = [" ".join(line.split()).replace(" (", "(").replace(" [", "[") for line in lines]
@@ -102,6 +111,19 @@ def _as_shown(cell: Any) -> str:
     return hours_and_minutes
 
 
+def _shown_row(cells: Sequence[Any]) -> list[str]:
+    """Cells that are only styled do not count towards the limit of columns."""
+    row = list(map(_as_shown, cells[: MAX_COLUMNS + 1]))
+    while row and not row[-1]:
+        row.pop()
+    return row
+
+
+def _holds_numbers(grid: Grid) -> bool:
+    """Whether it has several numbers or times, as a worksheet of notes has not."""
+    return sum(cell[:1].isdigit() for cell in chain.from_iterable(grid.columns)) > 1
+
+
 def _worksheets(path: Path) -> dict[str, dict[int, list[str]]]:
     import openpyxl
 
@@ -113,8 +135,7 @@ def _worksheets(path: Path) -> dict[str, dict[int, list[str]]]:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which we do not read
             for sheet in openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # some programs write a wrong size, which would cut the rows short
-                rows = enumerate(sheet.iter_rows(), 1)
-                sheets[sheet.title] = {line: list(map(_as_shown, row[:MAX_COLUMNS])) for line, row in rows}
+                sheets[sheet.title] = dict(enumerate(map(_shown_row, sheet.iter_rows()), 1))
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
         raise InputError(f"{path}: not a readable .xlsx workbook ({error}).") from None
     return sheets
@@ -122,6 +143,8 @@ def _worksheets(path: Path) -> dict[str, dict[int, list[str]]]:
 
 def _workbook_grids(path: Path, form: TableForm) -> list[Grid]:
     grids = {name: _grid(path, rows) for name, rows in _worksheets(path).items()}
+    if len(grids) > 1 and form.sheet != EACH_IS_A_VIDEO:
+        grids = {name: replace(grid, chosen={"sheet": name}) for name, grid in grids.items()}
     if form.sheet not in (None, EACH_IS_A_VIDEO):
         if form.sheet not in grids:
             raise InputError(f"{path}: has no worksheet '{form.sheet}'. {suggestion(form.sheet, grids)}")
@@ -129,6 +152,7 @@ def _workbook_grids(path: Path, form: TableForm) -> list[Grid]:
     filled = {name: grid for name, grid in grids.items() if grid.columns}
     if form.sheet == EACH_IS_A_VIDEO:
         return [replace(grid, video=name) for name, grid in filled.items()]
+    filled = {name: grid for name, grid in filled.items() if _holds_numbers(grid)} or filled
     if len(filled) > 1:
         choices = {form.line(sheet=name): "this one holds the labels" for name in list(filled)[:5]}
         choices[form.line(sheet=EACH_IS_A_VIDEO)] = "each is a video, and named after it"
@@ -187,15 +211,17 @@ def _json_grids(path: Path, form: TableForm) -> list[Grid]:
     if not isinstance(document, dict):
         return [_records_grid(path, document, {})]
     shared = {key: str(value) for key, value in document.items() if key.casefold() == "fps"}
-    field = form.records or _field_of_records(path, document, form)
-    if field == EACH_IS_A_VIDEO:
+    name = form.records or _field_of_records(path, document, form)
+    if name is None:
+        return [_records_grid(path, document, shared)]
+    if name == EACH_IS_A_VIDEO:
         videos = {key: value for key, value in document.items() if isinstance(value, dict | list)}
         return [replace(_records_grid(path, records, shared), video=key) for key, records in videos.items()]
-    for key in field.split(".") if field and field not in document else filter(None, [field]):
+    for key in [name] if name in document else name.split("."):
         if not isinstance(document, dict) or key not in document:
-            raise InputError(f"{path}: has no field '{field}'.")
+            raise InputError(f"{path}: has no field '{name}'.")
         document = document[key]
-    return [_records_grid(path, document, shared)]
+    return [replace(_records_grid(path, document, shared), chosen={"records": name})]
 
 
 def read_grids(path: Path, form: TableForm) -> list[Grid]:

@@ -27,13 +27,13 @@ _ABBREVIATIONS = {"s": "sec", "t": "time"}  # only as whole words: "Ends" does n
 
 # These are matched against a name without its letter case and punctuation.
 VIDEO = re.compile(
-    r"(int)?(video|vid|case|clip|surgery|operation|procedure|recording|observation|media|file)"
+    r"(int)?(video|vid|case|patient|surgery|recording|observation|media|file)"
     r"(file)?(id|idx|name|no|nr|number|path)?"
 )
 LABEL = re.compile(r"phase|label|step|class|behaviou?r|gesture|action|activity|stage|annotation")
 PREDICTION = re.compile(r"pred|estimat|output|model|hypothesis|yhat")
 TRUTH = re.compile(r"true|truth|^gt|gt$|target|actual|reference")
-CONFIDENCE = re.compile(r"conf|prob|score|logit|entropy|certainty")
+NOT_A_PHASE = re.compile(r"conf(?!irm)|prob|score|logit|entropy|certainty|tool|instrument")
 RATE = re.compile(r"fps|framerate")
 
 

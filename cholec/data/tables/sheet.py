@@ -35,7 +35,8 @@ class Sheet:
     header: tuple[str, ...]  # a name for each column, which is empty where it has none
     columns: list[Sequence[str]]
     lines: np.ndarray  # each row's line in the file
-    video: str | None = None  # None where the file's name gives the video
+    video: str | None  # None where the file's name gives the video
+    chosen: dict[str, str]  # the worksheet or JSON field, where the file has others
 
     def place(self, row: int) -> str:
         """Return where the user finds `row`."""
@@ -86,7 +87,6 @@ def _find_header(grid: Grid, labels: Collection[str], names: Collection[str]) ->
     """Return the header, if there is one, and the first row of data. Anything above them is a title."""
     top = list(zip(*(cells[:_HEADER_SEARCH_ROWS] for cells in grid.columns), strict=True))
     last_numbers = [is_number(cells[-1]) for cells in grid.columns]
-    last_filled = [bool(cells[-1].strip()) for cells in grid.columns]
 
     def is_data(row: Sequence[str]) -> bool:
         numbers = list(map(is_number, row))
@@ -102,9 +102,8 @@ def _find_header(grid: Grid, labels: Collection[str], names: Collection[str]) ->
 
     first_data = next((index for index, row in enumerate(top) if is_data(row) and not is_header(row)), len(top))
     found = [index for index, row in enumerate(top) if is_header(row)]
-    if (not any(last_numbers) and sum(last_filled) == 1) or len(grid.columns) == 1:
-        # Where each line is a label, a dropped line would shift the rest, so nothing is taken for a title.
-        return (top[0], 1) if found[:1] == [0] and len(grid.columns) == 1 else ((), 0)
+    if len(grid.columns) == 1:  # each line is a label, and one that was taken for a title would shift the rest
+        return (top[0], 1) if 0 in found else ((), 0)
     if found:
         above_data = [index for index in found if index < first_data]
         index = max(above_data, key=lambda row: (sum(map(bool, top[row])), row)) if above_data else found[0]
@@ -116,6 +115,16 @@ def _find_header(grid: Grid, labels: Collection[str], names: Collection[str]) ->
     return (), first_data
 
 
+def _joined(columns: Sequence[Sequence[str]]) -> list[str]:
+    return [" ".join(words).strip() for words in zip(*columns, strict=True)]
+
+
+def _is_one_label(words: Sequence[str], labels: Collection[str]) -> bool:
+    """Whether a line that was split at spaces is only a label, such as `Step 2`, with no frame number."""
+    has_letters = any(word and not is_number(word) for word in words)
+    return has_letters and (plain("".join(words)) in labels or not any(map(is_number, words)))
+
+
 def _rejoin_names(sheet: Sheet, labels: Collection[str]) -> Sheet:
     """Where spaces separate the columns, the last column may be a name of several words."""
     width = len(sheet.columns)
@@ -123,13 +132,15 @@ def _rejoin_names(sheet: Sheet, labels: Collection[str]) -> Sheet:
     first = sum(map(bool, sheet.header)) - 1 if any(sheet.header) else first_text
     if first >= width - 1:
         return sheet
-    joined = [" ".join(words).strip() for words in zip(*sheet.columns[first:], strict=True)]
+    joined = _joined(sheet.columns[first:])
     if all(sheet.columns[-1]) and plain(joined[0]) not in labels:
         return sheet
     return replace(sheet, header=sheet.header[: first + 1], columns=[*sheet.columns[:first], joined])
 
 
 def _sheet(path: Path, grid: Grid, labels: Collection[str], names: Collection[str]) -> Sheet:
+    if grid.spaced and _is_one_label([cells[-1] for cells in grid.columns], labels):
+        grid = Grid([_joined(grid.columns)], grid.lines)
     header, first = (grid.header, 0) if grid.header or not grid.columns else _find_header(grid, labels, names)
     if first >= len(grid.lines):
         raise InputError(f"{path}: found no rows of labels.")
@@ -139,7 +150,9 @@ def _sheet(path: Path, grid: Grid, labels: Collection[str], names: Collection[st
     padded = [name.strip() for name in header] + [""] * (len(columns) - len(header))
     while len(columns) > 1 and not padded[-1] and not any(map(str.strip, columns[-1])):
         del columns[-1], padded[-1]
-    sheet = Sheet(path, tuple(padded), columns, grid.lines[first:], grid.video and video_in_cell(grid.video))
+    sheet = Sheet(
+        path, tuple(padded), columns, grid.lines[first:], grid.video and video_in_cell(grid.video), grid.chosen
+    )
     return _rejoin_names(sheet, labels) if grid.spaced else sheet
 
 

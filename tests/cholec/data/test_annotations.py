@@ -113,7 +113,7 @@ def test_ids_that_could_count_from_either_name_the_setting(tmp_path):
         ("Frame\tPhase\n0\tPreparation\nx\tPreparation\n", "line 3: 'x' is not a plain number"),
         ("Frame\tPhase\n#REF!\tPreparation\n1\tPreparation\n", "line 2: '#REF!'"),
         ("Frame\tPhase\n0\tPreparation\n1e99\tPreparation\n", "line 3"),
-        ("Frame\tPhase\n0\tPreparation\n0\tClippingCutting\n", "line 3: .*contradicts, line 2"),
+        ("Frame\tPhase\n0\tPreparation\n0\tClippingCutting\n", "line 3: .*contradicts line 2"),
         ("Frame\tPhase\n0\tPreparation\n1\t1\n", "mixes"),
         ("Frame\tPhase\n0\t0\n1\t7\n", "outside"),
         ("Frame\tPhase\n0\tPreparation\n99000000\tPreparation\n", "limit"),

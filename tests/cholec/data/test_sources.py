@@ -62,9 +62,11 @@ def test_data_in_a_format_that_is_not_read_is_refused(tmp_path, name, message):
 def test_everything_else_that_is_not_read_is_named(tmp_path):
     others = ["Clips/v1.mp4", "phase_annotations/old/v1.csv", "phase_annotations/v1.xlsx", "videos/v1-timestamp.txt"]
     files = dict.fromkeys([*others, "README.md", "phase_annotations/readme.txt", ".DS_Store"], "?")
+    files["phase_annotations/meta.json"] = "{}"
     summary = prepared(dataset(tmp_path, files | {"videos/v1.mp4": video()}))[1]
     assert summary.notes == [
-        "Not read: Clips/, phase_annotations/old/, phase_annotations/v1.xlsx, videos/v1-timestamp.txt."
+        "Not read: Clips/, phase_annotations/meta.json, phase_annotations/old/, "
+        "phase_annotations/v1.xlsx, videos/v1-timestamp.txt."
     ]
     assert [(each.part, each.form, each.columns, each.unit) for each in summary.read] == [
         ("phases", "segments", {"phase": "Phase", "start": "Start (s)", "end": "End (s)"}, "seconds"),

@@ -76,8 +76,11 @@ WITH_ONE_READING = {
     "picture names": per_second("image,phase", "v1/frame_{f:06}.png,{name}"),
     "other columns": per_second("int_video,int_time,int_step,int_instrument1", "1,{t},{id},0") + "\n1,24,-1,0",
     "a label a line": per_second("", "{name}"),
+    "MS-TCN's predictions": "### Frame level recognition: ###\n" + " ".join(BY_SECOND),
+    "a comment of two lines, first": table("Comment,Start,End,Phase", '"ports in\nfogged",{a},{b},{name}'),
+    "a target that is no truth": per_second("frame,verb,target,phase", "{f},1,2,{id}"),
     "an id a line": per_second("phase", "{id}"),
-    ".xlsx": workbook(Labels=ROWS, Empty=[]),
+    ".xlsx": workbook(Labels=ROWS, Empty=[], Notes=[["Checked by Ann"], ["in 2024"]]),
     "times.xlsx": workbook(Labels=[["Video 1"], [], *TIMES]),
     "list.json": json.dumps(IN_MS),
     "phases.json": json.dumps({"steps": NESTED, "phases": IN_MS}),
@@ -112,6 +115,7 @@ WITH_TWO_READINGS = {  # the file, the length of its video if it has one, and th
     "an end of another name": (table("Start,Bis,Phase", "{a},{b},{name}"), 24, "end: Bis"),
     "an unnamed duration": (table("", "{a},{n},{name}"), 24, "duration"),
     "a repeated start": ("Frame;Phase\n0;0\n150;1\n200;1\n450;2", 24, "rows: starts"),
+    "starts that look regular": ("Frame,Phase\n0,0\n150,1\n300,1\n450,2", 36, "rows: starts"),
     "two tiers": (TIERS, 24, "tier: phase"),
     "a label that is no phase": (SEGMENTS + "3,9,Out of body", 24, "ignore"),
     "ids from either": ("Start,End,Phase\n0,6,1\n6,24,2", 24, "first_id: 1"),
@@ -127,7 +131,38 @@ def test_a_table_with_two_readings_is_refused_with_the_line_that_settles_it(tmp_
     content, seconds, true = WITH_TWO_READINGS[name]
     folder = dataset(tmp_path, content, name, seconds)
     follow(folder, true)
-    assert runs_of(folder) == {"v1": [(0, 6), (1, 18)] if name == "ids from either" else RUNS}
+    others = {"ids from either": [(0, 6), (1, 18)], "starts that look regular": [(0, 6), (1, 12), (2, 18)]}
+    assert runs_of(folder) == {"v1": others.get(name, RUNS)}
+
+
+@pytest.mark.parametrize("names", [["Port placement", "Phase two", "Closing up"], ["Step 1", "Step 2", "Step 3"]])
+def test_labels_of_several_words_may_stand_one_a_line(tmp_path, names):
+    content = "\n".join(names[NAMES.index(name)] for name in BY_SECOND)
+    assert runs_of(dataset(tmp_path, content), phases=names) == {"v1": RUNS}
+
+
+def test_starts_of_several_videos_under_an_unknown_header_are_not_shuffled_into_one(tmp_path):
+    content = "OP,Time,Phase\na,0,0\na,6,1\na,18,2\na,24,\nb,1,0\nb,7,2\nb,9,"
+    folder = dataset(tmp_path, content, seconds=0)
+    follow(folder, "video: OP")
+    assert runs_of(folder) == {"a": RUNS, "b": [(-1, 1), (0, 6), (2, 2)]}
+
+
+def test_hours_and_minutes_are_not_taken_for_a_short_part_of_the_video(tmp_path):
+    folder = dataset(tmp_path, "Start,End,Phase\n0:00,0:01,Incision\n0:01,0:02,Phaco", seconds=120)
+    follow(folder, "hours and minutes")
+    assert runs_of(folder) == {"v1": [(0, 60), (2, 60)]}
+
+
+def test_a_stated_frame_rate_does_not_make_frames_of_numbers_that_would_last_all_day(tmp_path):
+    folder = dataset(tmp_path, "start,end,label\n0,1800000,Incision", seconds=0, about="fps: 25")
+    follow(folder, "milliseconds")
+    assert runs_of(folder) == {"v1": [(0, 1800)]}
+
+
+def test_the_summary_names_the_worksheet_that_was_chosen(tmp_path):
+    summary = prepared(dataset(tmp_path, WITH_ONE_READING[".xlsx"], ".xlsx"))[1]
+    assert summary.read[0].columns["sheet"] == "Labels"
 
 
 def test_a_second_answer_keeps_the_first(tmp_path):
