@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from cholec.data.annotations import count_from_zero
-from cholec.data.description import Description, dataset_file
+from cholec.data.description import DatasetDescription, dataset_file
 from cholec.data.discovery import Found, find_tables, refusal_of_table, unread
-from cholec.data.findings import Problems, Reading, listed, reading_of, tallied
+from cholec.data.findings import PartReading, Problems, listed, reading_of, tallied
 from cholec.data.forms import AgainstForm, PhaseForm, PredictionForm, Question, TruthForm
 from cholec.data.groups import read_video_table
 from cholec.data.names import by_id, match, match_files, subfolder
@@ -22,7 +22,7 @@ from cholec.data.video import sample_times
 from cholec.errors import InputError
 from cholec.metrics.intervals import Difference, paired_difference
 from cholec.metrics.protocols import Protocol
-from cholec.metrics.summary import PredictedVideo, ScoreSummary, summarize
+from cholec.metrics.summary import ComparedVideo, ScoreSummary, summarize
 from cholec.settings import Tree
 
 _MAX_STEP = 10.0  # seconds between rows; sparser predictions say too little about the video
@@ -32,7 +32,7 @@ class Scored(ScoreSummary):
     """The result of `score`."""
 
     generated: bool
-    read: list[Reading]
+    read: list[PartReading]
     notes: list[str]
     against: ScoreSummary | None = Field(None, exclude_if=lambda scores: scores is None)
     difference: Difference | None = Field(None, exclude_if=lambda difference: difference is None)
@@ -89,11 +89,11 @@ def _read_predictions(path: Path, procedure: Procedure, form: PredictionForm) ->
     return _Side(path, _tracks(files, procedure, form, "--first-id "), procedure.fps, notes)
 
 
-def _read_truth(path: Path, description: Description, form: TruthForm, predictions: _Side) -> _Side:
+def _read_truth(path: Path, description: DatasetDescription, form: TruthForm, predictions: _Side) -> _Side:
     """Only the files of the predicted videos are read, if their names tell which those are."""
     found = _files(path, form)
     files = by_id(found.files)
-    wanted, strays = match(files, [(name, track.origin.path, name) for name, track in predictions.tracks.items()])
+    wanted, strays = match(files, [(name, track.provenance.path, name) for name, track in predictions.tracks.items()])
     if strays:
         foreign, _ = match_files(strays, found.foreign)
         if foreign:
@@ -109,19 +109,21 @@ def _matched(predictions: _Side, truth: _Side) -> dict[str, Track]:
     two_files = predictions.path.is_file() and truth.path.is_file()
     if two_files and len(predictions.tracks) == len(truth.tracks) == 1:
         return dict(zip(truth.tracks, predictions.tracks.values(), strict=True))
-    matched, strays = match(truth.tracks, [(name, each.origin.path, each) for name, each in predictions.tracks.items()])
+    matched, strays = match(
+        truth.tracks, [(name, each.provenance.path, each) for name, each in predictions.tracks.items()]
+    )
     if strays:
-        raise InputError(f"{strays[0].origin}: no video in {truth.path} has its name or number.")
+        raise InputError(f"{strays[0].provenance}: no video in {truth.path} has its name or number.")
     return {video: matched[video] for video in truth.tracks if video in matched}
 
 
 def _paired(predicted: Track, fps: float | None, true: Track, truth: _Side, length: Length | None) -> _Pair:
     """Predictions count frames like the truth, unless the user or their own file gives another rate."""
-    true_span = Span.of(true, truth.fps, true.origin.fps, ("--truth-fps ",))
-    if fps or predicted.origin.fps:
-        span = Span.of(predicted, fps, predicted.origin.fps, ("--fps ",))
+    true_span = Span.of(true, truth.fps, true.provenance.fps, ("--truth-fps ",))
+    if fps or predicted.provenance.fps:
+        span = Span.of(predicted, fps, predicted.provenance.fps, ("--fps ",))
     else:
-        span = Span.of(predicted, truth.fps, true.origin.fps, ("--fps ", "--truth-fps "))
+        span = Span.of(predicted, truth.fps, true.provenance.fps, ("--fps ", "--truth-fps "))
     if fps and span.counting.units[0] == "frames":
         span = replace(span, counting=replace(span.counting, units=("frames",)))
     span = replace(span, may_end_early=predicted.open_ended)
@@ -131,22 +133,24 @@ def _paired(predicted: Track, fps: float | None, true: Track, truth: _Side, leng
     truth_rate, rate = (1 if true.in_seconds else true_span.fps), (1 if predicted.in_seconds else span.fps)
     if predicted.step / rate > _MAX_STEP:
         problem = (
-            f"{predicted.origin}: has a row every {predicted.step / rate:g} s, and needs one every {_MAX_STEP:g} s."
+            f"{predicted.provenance}: has a row every {predicted.step / rate:g} s, and needs one every {_MAX_STEP:g} s."
         )
         raise question or InputError(problem)
     try:
         check_length(fit.length)
     except InputError as error:
         raise question or error from None
-    if true.open_ended and not true.origin.form.partial:
+    if true.open_ended and not true.provenance.form.partial:
         if predicted.open_ended and length is None:
-            raise InputError(f"{true.origin}: lists only where phases start. Add a last row with the end and no phase.")
+            raise InputError(
+                f"{true.provenance}: lists only where phases start. Add a last row with the end and no phase."
+            )
         true = true.closed_at(fit.length.seconds * truth_rate)
     ends_early = fit.shortfalls[0] > 0 and not true_span.open_ended
     return _Pair(predicted.closed_at(fit.length.seconds * rate), true, rate, truth_rate, ends_early, question)
 
 
-def _sampled(pair: _Pair) -> PredictedVideo:
+def _sampled(pair: _Pair) -> ComparedVideo:
     """The truth at each of the predictions' rows. Predicted segments are sampled at each frame or second."""
     predicted = pair.predicted
     seconds = predicted.starts / pair.fps if predicted.step else sample_times(predicted.extent / pair.fps, pair.fps)
@@ -161,14 +165,16 @@ def _sampled(pair: _Pair) -> PredictedVideo:
         if overlaps[true_segments].clip(0).sum() > SLACK:
             unanswered.append(gap_starts[gap])
     if unanswered:
-        raise InputError(f"{predicted.origin}: has no prediction at {min(unanswered):.0f} s. It must cover the video.")
+        raise InputError(
+            f"{predicted.provenance}: has no prediction at {min(unanswered):.0f} s. It must cover the video."
+        )
     if (true == UNLABELLED).all():
-        raise InputError(f"{pair.truth.origin}: labels none of the predicted frames.")
-    return PredictedVideo(phases, true, seconds)
+        raise InputError(f"{pair.truth.provenance}: labels none of the predicted frames.")
+    return ComparedVideo(phases, true, seconds)
 
 
 def _score_side(
-    predictions: _Side, truth: _Side, description: Description, lengths: Mapping[str, Length], protocol: Protocol
+    predictions: _Side, truth: _Side, description: DatasetDescription, lengths: Mapping[str, Length], protocol: Protocol
 ) -> Scored:
     pairs, videos, problems = {}, {}, Problems()
     for video, track in _matched(predictions, truth).items():
@@ -231,7 +237,7 @@ def score(
     truth = Path(truth)
     folder = (truth if truth.is_dir() else truth.parent).absolute()
     file = dataset_file(folder, folder.parent)
-    description = Description.read(file, fps=truth_fps, first_id=truth_first_id, layout=layout)
+    description = DatasetDescription.read(file, fps=truth_fps, first_id=truth_first_id, layout=layout)
     stated = description.phase_annotations.model_dump(exclude_defaults=True)
     root = file.parent if file else folder
     if root != folder:  # the patterns of dataset.yaml start at its own folder, and the user named one within it

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import search
-from cholec.data.description import Description
+from cholec.data.description import DatasetDescription
 from cholec.files.reading import parse_yaml
 from search.space.definition import Space
 from tests import stores
@@ -53,6 +53,6 @@ def test_examples_run(page, _searched, generated, tmp_path, monkeypatch, capsys)
         subprocess.run([sys.executable, "-c", example], check=True)
     for example in blocks(page, "yaml"):
         tree = parse_yaml(example, page)
-        assert Description.parse(tree, "dataset") if example.startswith("# dataset.yaml") else Space.parse(tree)
+        assert DatasetDescription.parse(tree, "dataset") if example.startswith("# dataset.yaml") else Space.parse(tree)
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists()

@@ -103,10 +103,10 @@ def _refuse_guesses(fit: Fit, phases: Track, typical_extent: float) -> None:
     if question:
         raise question
     check_length(fit.length)
-    form = phases.origin.form
+    form = phases.provenance.form
     if phases.open_ended and not fit.is_measured and len(fit.spans) == 1 and not form.partial:
         raise form.ask(
-            f"{phases.origin}: lists only where phases start, and nothing says when the last one ends. Add the video, "
+            f"{phases.provenance}: lists only where phases start, and nothing says when the last one ends. Add the video, "
             "a `video_table` with its length, or a last row with its end and no phase.",
             {form.line(partial=True): "the labels end with the last row"},
         )
@@ -130,7 +130,7 @@ def align(
         length: Its length, if the dataset lists it. A video file's own is preferred.
         typical_extent: The median of the last numbers in the dataset's phase files. The default is this one's.
     """
-    shown_fps = phases.origin.fps
+    shown_fps = phases.provenance.fps
     if isinstance(pictures, VideoFile):
         shown_fps, length = pictures.fps, Length(pictures.seconds, pictures.name)
     spans = [Span.of(track, fps, shown_fps, _RATE_SETTINGS) for track in (phases, tools) if track]
@@ -141,7 +141,7 @@ def align(
 
     rate, seconds = spans[0].fps, fit.length.seconds
     phases, ends_early = phases.counted_in(fit.units[0]), fit.shortfalls[0] > 0
-    if phases.open_ended and not phases.origin.form.partial:
+    if phases.open_ended and not phases.provenance.form.partial:
         phases, ends_early = phases.closed_at(seconds if phases.in_seconds else seconds * rate), False
     if tools:
         tools = tools.counted_in(fit.units[1])

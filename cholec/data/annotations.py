@@ -16,7 +16,7 @@ from cholec.data.tables.columns import PHASE_ID, Roles, find_roles, headed_times
 from cholec.data.tables.headers import time_name
 from cholec.data.tables.sheet import Sheet, read_sheets
 from cholec.data.tables.times import Counting, numbers, read_times
-from cholec.data.track import Origin, Track
+from cholec.data.track import Provenance, Track
 from cholec.errors import InputError, suggestion
 
 _NO_LABEL = {"", "unlabelled", "unlabeled", "nan", "na", "none", "null", "end"}
@@ -131,8 +131,8 @@ def _timed_rows(sheet: Sheet, roles: Roles, values: np.ndarray, form: PhaseForm)
     if roles.start is not None and "frames" in counting.units:
         fps = _own_rate(sheet, roles.start, starts)
     refuse_restarts(sheet, roles, starts, form)
-    origin = Origin(sheet.path, sheet.video, form, "frames", _references(sheet, roles), counting, fps)
-    return TimedRows(sheet, roles, origin, starts, ends, values, np.argsort(starts, kind="stable"))
+    provenance = Provenance(sheet.path, sheet.video, form, "frames", _references(sheet, roles), counting, fps)
+    return TimedRows(sheet, roles, provenance, starts, ends, values, np.argsort(starts, kind="stable"))
 
 
 def _phase_track(sheet: Sheet, phases: Sequence[str], form: PhaseForm) -> Track:
@@ -170,13 +170,13 @@ def count_from_zero(tracks: Sequence[Track], phases: int, first_id: int | None, 
     if numbered and first_id is None:
         if not holding_zero and not holding_top:
             choices = {f"{setting}{first}": f"the first phase is {first}" for first in (0, 1)}
-            origin = numbered[0].origin
-            raise origin.form.ask(f"{origin}: phase ids could count from 0 or from 1.", choices)
+            provenance = numbered[0].provenance
+            raise provenance.form.ask(f"{provenance}: phase ids could count from 0 or from 1.", choices)
         first_id = 0 if holding_zero else 1
     misfits = holding_zero if first_id == 1 else holding_top
     if misfits:
         raise InputError(
-            f"{misfits[0].origin}: holds an id outside the {phases} that count from {first_id}. "
+            f"{misfits[0].provenance}: holds an id outside the {phases} that count from {first_id}. "
             "An id that is not a phase goes under the setting `ignore`."
         )
     counted = []
@@ -229,9 +229,9 @@ def _tool_track(sheet: Sheet, tools: Sequence[str], form: ToolForm) -> Track:
         raise InputError(f"{sheet.path}: needs a row for each frame or second, with its number, and no segments.")
     start = min(headed or others) if form.start is None else sheet.find(form.start)
     (starts,), counting = read_times(sheet, [start], form)
-    origin = Origin(sheet.path, sheet.video, form, "frames", _references(sheet, Roles(start=start)), counting)
+    provenance = Provenance(sheet.path, sheet.video, form, "frames", _references(sheet, Roles(start=start)), counting)
     values = np.array(present, np.int8).T
-    rows = TimedRows(sheet, Roles(start=start), origin, starts, None, values, np.argsort(starts, kind="stable"))
+    rows = TimedRows(sheet, Roles(start=start), provenance, starts, None, values, np.argsort(starts, kind="stable"))
     return intervals.frame_track(rows.without_repeats())
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from cholec.data.alignment import Recording, align
-from cholec.data.description import Description
+from cholec.data.description import DatasetDescription
 from cholec.data.discovery import unread
-from cholec.data.findings import Problems, Reading, listed, reading_of, tallied
+from cholec.data.findings import PartReading, Problems, listed, reading_of, tallied
 from cholec.data.frame_folder import FrameFolder
 from cholec.data.groups import VideoTable, find_groups, read_video_table
 from cholec.data.imported import FeatureFile, are_width_first, check_widths, lengths_agree
@@ -32,7 +32,7 @@ class Checked:
     features: dict[str, FeatureFile]
     unread: list[str]
 
-    def readings(self) -> list[Reading]:
+    def readings(self) -> list[PartReading]:
         """Return how each part was read."""
         recordings = list(self.recordings.values())
         readings = [reading_of("phases", each.phases, each.fps) for each in recordings]
@@ -40,13 +40,13 @@ class Checked:
         for pictures in (each.pictures for each in recordings):
             if isinstance(pictures, FrameFolder):
                 fps = round(pictures.fps, 2) if pictures.unit == "frames" else None
-                readings.append(Reading(part="pictures", form="frame folders", unit=pictures.unit, fps=fps))
+                readings.append(PartReading(part="pictures", form="frame folders", unit=pictures.unit, fps=fps))
             elif pictures:
-                readings.append(Reading(part="pictures", form="video files"))
+                readings.append(PartReading(part="pictures", form="video files"))
         for file in self.features.values():
             width = file.mapped().shape[1]
             form = f"({width}, samples)" if file.width_first else f"(samples, {width})"
-            readings.append(Reading(part="features", form=form))
+            readings.append(PartReading(part="features", form=form))
         return tallied(readings)
 
     def notes(self) -> Iterator[str]:
@@ -87,7 +87,7 @@ def _check_samples(recording: Recording, rate: float) -> None:
         problem = f"{folder.path}: frames are missing for half or more of the labelled samples, at {rate:g} a second."
         raise folder.form.ask(problem, choices if recording.highest_rate < rate else {})
     if not labelled:
-        raise InputError(f"{recording.phases.origin}: no sample has a phase, at {rate:g} samples a second.")
+        raise InputError(f"{recording.phases.provenance}: no sample has a phase, at {rate:g} samples a second.")
 
 
 def _fitted_to_features(recording: Recording, file: FeatureFile, rate: float) -> Recording:
@@ -95,7 +95,7 @@ def _fitted_to_features(recording: Recording, file: FeatureFile, rate: float) ->
     rows, samples = len(file.mapped()), len(recording.times(rate))
     if lengths_agree(rows, samples, rate):
         return recording
-    form = recording.phases.origin.form
+    form = recording.phases.provenance.form
     could_end_early = rows > samples and recording.pictures is None
     if could_end_early and form.partial:
         return replace(recording, seconds=rows / rate, ends_early=True)
@@ -112,7 +112,7 @@ def _fitted_to_features(recording: Recording, file: FeatureFile, rate: float) ->
 
 def _aligned(
     sources: dict[str, Sources],
-    description: Description,
+    description: DatasetDescription,
     table: VideoTable,
     store: PictureStore,
     pool: Executor,
@@ -131,7 +131,7 @@ def _aligned(
     return recordings
 
 
-def _checked_procedure(description: Description, table: VideoTable, videos: list[str]) -> Procedure:
+def _checked_procedure(description: DatasetDescription, table: VideoTable, videos: list[str]) -> Procedure:
     procedure = description.procedure(find_groups(description, table, videos))
     for key in ("features_trained_on", "features_chosen_on"):
         select(getattr(procedure, key), videos, key, procedure.groups)
@@ -141,11 +141,11 @@ def _checked_procedure(description: Description, table: VideoTable, videos: list
 
 
 def _used_paths(source: Sources) -> list[Path]:
-    tracks = [track.origin.path for track in (source.phases, source.tools) if track]
+    tracks = [track.provenance.path for track in (source.phases, source.tools) if track]
     return [path for path in (*tracks, source.pictures, source.features) if path]
 
 
-def check(folder: Path, description: Description, store: PictureStore, pool: Executor) -> Checked:
+def check(folder: Path, description: DatasetDescription, store: PictureStore, pool: Executor) -> Checked:
     """Read and compare all of a dataset's sources. One InputError names every fault that was found.
 
     Args:

@@ -42,7 +42,7 @@ def _over_layout(written: Tree) -> Tree:
     return merged
 
 
-class Description(Procedure):
+class DatasetDescription(Procedure):
     """A dataset as its user describes it. Only the `Procedure` within it is stored with the prepared data."""
 
     layout: str | None = None

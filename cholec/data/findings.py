@@ -14,7 +14,7 @@ from cholec.settings import Frozen
 _MOST_NAMED = 8
 
 
-class Reading(Frozen):
+class PartReading(Frozen):
     """One way in which a part was read, and for how many videos."""
 
     part: str
@@ -26,23 +26,25 @@ class Reading(Frozen):
     inclusive_ends: bool = False
 
 
-def reading_of(part: str, track: Track, fps: float) -> Reading:
+def reading_of(part: str, track: Track, fps: float) -> PartReading:
     """Return how `track` was read as the `part` of a dataset, given the `fps` that any frame numbers count in."""
-    origin = track.origin
-    return Reading(
+    provenance = track.provenance
+    return PartReading(
         part=part,
-        form=origin.rows,
-        columns=origin.columns,
+        form=provenance.rows,
+        columns=provenance.columns,
         unit=track.unit,
         fps=round(fps, 2) if track.unit == "frames" else None,
-        inclusive_ends=origin.inclusive,
+        inclusive_ends=provenance.inclusive,
     )
 
 
-def tallied(readings: Iterable[Reading]) -> list[Reading]:
+def tallied(readings: Iterable[PartReading]) -> list[PartReading]:
     """Join those of `readings`, one for each video and part, that are alike."""
     counts = Counter(reading.model_dump_json() for reading in readings)
-    return [Reading.model_validate_json(text).model_copy(update={"videos": count}) for text, count in counts.items()]
+    return [
+        PartReading.model_validate_json(text).model_copy(update={"videos": count}) for text, count in counts.items()
+    ]
 
 
 def listed(names: Sequence[object]) -> str:

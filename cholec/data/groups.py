@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cholec.data.description import Description
+from cholec.data.description import DatasetDescription
 from cholec.data.forms import SECONDS_IN
 from cholec.data.names import match
 from cholec.data.procedure import plain
@@ -29,7 +29,7 @@ def _group_name(found: str, kind: str) -> str:
     return f"{kind} {found}" if found.isdigit() else found
 
 
-def _length(row: Sheet, description: Description) -> Length:
+def _length(row: Sheet, description: DatasetDescription) -> Length:
     form = description.video_table
     assert form and form.length is not None
     ((length, *_),), counting = read_times(row, [row.find(form.length)], form)
@@ -42,7 +42,7 @@ def _length(row: Sheet, description: Description) -> Length:
     return Length(round(length * scale, 6), f"{row.path}, {row.place(0)},")
 
 
-def read_video_table(folder: Path, description: Description, videos: Sequence[str]) -> VideoTable:
+def read_video_table(folder: Path, description: DatasetDescription, videos: Sequence[str]) -> VideoTable:
     """Read the table that lists a dataset's videos, if it has one. The table may list more than there are.
 
     Args:
@@ -84,7 +84,7 @@ def _stated_groups(written: Groups, videos: Sequence[str]) -> dict[str, str]:
     return group_of
 
 
-def find_groups(description: Description, table: VideoTable, videos: Sequence[str]) -> Groups:
+def find_groups(description: DatasetDescription, table: VideoTable, videos: Sequence[str]) -> Groups:
     """Return the videos of each group.
 
     Args:

@@ -91,7 +91,7 @@ def open_tools(path: Path, tools: Sequence[str], rate: float, fps: float | None,
     track, *others = read_tools(path, tools, _LoneToolForm())
     if others:
         raise InputError(f"{path}: holds {1 + len(others)} videos. To predict, give each a file of its own.")
-    counting = track.origin.counting
+    counting = track.provenance.counting
     unit = counting.named or "frames"
     track = track.counted_in(unit)
     per_second = 1 if track.in_seconds else _counting_rate(path, track.step, fps, usual_fps, rate)

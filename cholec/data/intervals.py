@@ -8,7 +8,7 @@ from cholec.data.forms import PhaseForm, Rows
 from cholec.data.procedure import UNLABELLED, plain
 from cholec.data.tables.columns import Roles, possible_ends
 from cholec.data.tables.sheet import Sheet
-from cholec.data.track import ROUNDING, Origin, Track
+from cholec.data.track import ROUNDING, Provenance, Track
 from cholec.errors import InputError
 
 _HOLE = 1.5  # a distance between rows of more than so many usual steps leaves the time between unlabelled
@@ -22,7 +22,7 @@ class TimedRows:
 
     sheet: Sheet
     roles: Roles
-    origin: Origin
+    provenance: Provenance
     starts: np.ndarray
     ends: np.ndarray | None
     values: np.ndarray
@@ -30,7 +30,7 @@ class TimedRows:
 
     def conflict(self, row: int, other: int, problem: str) -> InputError:
         """Refuse `row` for its `problem` with the `other`, and offer any column that tells the two apart."""
-        sheet, form, choices = self.sheet, self.origin.form, {}
+        sheet, form, choices = self.sheet, self.provenance.form, {}
         for column in self.roles.leftover(sheet) if isinstance(form, PhaseForm) else ():
             cells, reference = sheet.columns[column], sheet.reference(column)
             if cells[row] != cells[other] and 2 * len(set(cells)) <= len(cells) + 1:
@@ -56,27 +56,29 @@ def _usual_step(starts: np.ndarray) -> float:
 
 def _origin_of_time(rows: TimedRows, last: float) -> float:
     """The number at which the video starts. Clock times that begin hours after 0 may be times of day."""
-    form, first = rows.origin.form, float(rows.starts[rows.order[0]])
+    form, first = rows.provenance.form, float(rows.starts[rows.order[0]])
     if form.origin is not None:
         return form.origin
     is_clock = rows.roles.start is not None and ":" in rows.sheet.columns[rows.roles.start][0]
     if is_clock and first > max(_HOUR, last - first):
         choices = {form.line(origin=first): "the video starts with the first row"}
         choices[form.line(origin=0)] = "they count from the video's start"
-        raise form.ask(f"{rows.origin}: its times start after {first / 3600:.1f} hours, as times of day do.", choices)
+        raise form.ask(
+            f"{rows.provenance}: its times start after {first / 3600:.1f} hours, as times of day do.", choices
+        )
     return 0.0
 
 
 def frame_track(rows: TimedRows) -> Track:
     """Make a track of `rows` that come at regular steps. Each holds until the next, unless rows are missing."""
-    form = rows.origin.form
+    form = rows.provenance.form
     starts = rows.starts[rows.order]
     step = form.step or _usual_step(starts)
     counts_from_one = form.origin is None and starts[0] == 1 and step >= 1
     starts = starts - (1 if counts_from_one else _origin_of_time(rows, starts[-1]))
     ends = starts + step
     ends[:-1] = np.where(np.diff(starts) <= _HOLE * step, starts[1:], ends[:-1])
-    return Track(rows.origin, starts, ends, rows.values[rows.order], step)
+    return Track(rows.provenance, starts, ends, rows.values[rows.order], step)
 
 
 def _start_track(rows: TimedRows) -> Track:
@@ -84,8 +86,8 @@ def _start_track(rows: TimedRows) -> Track:
     starts, values = rows.starts[rows.order], rows.values[rows.order]
     starts = starts - _origin_of_time(rows, starts[-1])
     if values[-1] == UNLABELLED:
-        return Track(rows.origin, starts[:-1], starts[1:], values[:-1])
-    return Track(rows.origin, starts, np.r_[starts[1:], starts[-1] + 1], values, open_ended=True)
+        return Track(rows.provenance, starts[:-1], starts[1:], values[:-1])
+    return Track(rows.provenance, starts, np.r_[starts[1:], starts[-1] + 1], values, open_ended=True)
 
 
 def _segment_track(rows: TimedRows, form: PhaseForm) -> Track:
@@ -103,7 +105,7 @@ def _segment_track(rows: TimedRows, form: PhaseForm) -> Track:
     if len(overlapping):
         raise rows.conflict(rows.order[overlapping[0]], rows.order[overlapping[0] + 1], "this segment overlaps")
     zero = _origin_of_time(rows, ends[-1])
-    return Track(replace(rows.origin, inclusive=inclusive), starts - zero, ends - zero, rows.values[rows.order])
+    return Track(replace(rows.provenance, inclusive=inclusive), starts - zero, ends - zero, rows.values[rows.order])
 
 
 def _paired_events(rows: TimedRows) -> TimedRows:
@@ -149,7 +151,7 @@ def _frames_or_starts(rows: TimedRows, form: PhaseForm) -> Rows:
     if mostly_repeats and np.allclose(gaps / step, np.round(gaps / step), atol=0.1):
         as_frames[form.line(rows="frames")] = f"each row holds for {step:g}, and longer gaps are unlabelled"
     choices = ends | (as_frames | as_starts if mostly_repeats else as_starts | as_frames)
-    raise form.ask(f"{rows.origin}: its rows could mark where phases start, or label single frames.", choices)
+    raise form.ask(f"{rows.provenance}: its rows could mark where phases start, or label single frames.", choices)
 
 
 def _kind_of(rows: TimedRows, form: PhaseForm) -> Rows:
@@ -161,23 +163,23 @@ def _kind_of(rows: TimedRows, form: PhaseForm) -> Rows:
         return "segments"
     if form.rows in ("segments", "events"):
         needed = "`end` or `duration`" if form.rows == "segments" else "a column of START and STOP"
-        raise InputError(f"{rows.origin}: rows of {form.rows} need {needed}.")
+        raise InputError(f"{rows.provenance}: rows of {form.rows} need {needed}.")
     return form.rows or _frames_or_starts(rows.without_repeats(), form)
 
 
 def phase_track(rows: TimedRows, form: PhaseForm) -> Track:
     """Make a track of a phase table's `rows`, which are of the kind that `form` states or else that they show."""
     kind = _kind_of(rows, form)
-    origin = replace(rows.origin, rows=kind)
+    provenance = replace(rows.provenance, rows=kind)
     if kind == "frames" and form.rows is None and len(rows.order) < _MANY_ROWS:  # so few may be regular by chance
-        rereadings = {form.line(rows="starts"): "each row holds until the next"} | origin.counting.rereadings
-        origin = replace(origin, counting=replace(origin.counting, rereadings=rereadings))
-    rows = replace(rows, origin=origin)
+        rereadings = {form.line(rows="starts"): "each row holds until the next"} | provenance.counting.rereadings
+        provenance = replace(provenance, counting=replace(provenance.counting, rereadings=rereadings))
+    rows = replace(rows, provenance=provenance)
     rows = _paired_events(rows) if kind == "events" else rows.without_repeats()
     if kind in ("segments", "events"):
         track = _segment_track(rows, form)
     else:
         track = _start_track(rows) if kind == "starts" else frame_track(rows)
     if track.extent <= 0:
-        raise InputError(f"{origin}: all its rows lie before the `origin` at which the video starts.")
+        raise InputError(f"{provenance}: all its rows lie before the `origin` at which the video starts.")
     return track

@@ -9,7 +9,7 @@ from joblib import cpu_count
 
 from cholec.data.checking import Checked, check
 from cholec.data.dataset import Dataset, Manifest, Video, store_features, store_labels
-from cholec.data.description import Description
+from cholec.data.description import DatasetDescription
 from cholec.data.findings import Problems
 from cholec.data.frames import FrameStore
 from cholec.data.picture_store import PictureStore
@@ -64,7 +64,11 @@ def _import_videos(
 
 
 def prepare(
-    folder: Path, root: Path, name: str, description: Description, on_progress: OnProgress = lambda done, total: None
+    folder: Path,
+    root: Path,
+    name: str,
+    description: DatasetDescription,
+    on_progress: OnProgress = lambda done, total: None,
 ) -> tuple[Dataset, DatasetSummary]:
     """Import a dataset, and return it with its summary. Videos that an earlier call finished are not decoded again.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cholec.data import video as video_files
 from cholec.data.annotations import count_from_zero, read_phases, read_tools
-from cholec.data.description import Description, layouts
+from cholec.data.description import DatasetDescription, layouts
 from cholec.data.discovery import Found, find, find_tables, refusal_of_table
 from cholec.data.findings import Problems
 from cholec.data.forms import PhaseForm
@@ -41,16 +41,16 @@ def read_phase_files(
     for name, file in by_id(files).items():
         own: dict[str, Track | None] = {name: None}
         with problems.noted():
-            own = {track.origin.video or name: track for track in read_phases(file, phases, form)}
+            own = {track.provenance.video or name: track for track in read_phases(file, phases, form)}
         for video, track in own.items():
             earlier = tracks.get(video)
             if earlier:
-                problems.add(f"{earlier.origin.path} and {file} are both for '{video}'. Keep one.")
+                problems.add(f"{earlier.provenance.path} and {file} are both for '{video}'. Keep one.")
             tracks[video] = track if track is None or form.predicted else track.merged()  # predictions keep their rows
     return in_natural_order(tracks)
 
 
-def _phases(folder: Path, description: Description, problems: Problems) -> dict[str, Track | None]:
+def _phases(folder: Path, description: DatasetDescription, problems: Problems) -> dict[str, Track | None]:
     form = description.phase_annotations
     found = find_tables(folder, form, [form.key])
     for file in found.foreign:
@@ -89,7 +89,9 @@ def _refuse_foreign(found: Found, formats: Collection[str], problems: Problems) 
         problems.add(f"{found.foreign[0]}{others}: this format is not read. Convert to {', '.join(sorted(formats))}.")
 
 
-def _pictures(folder: Path, description: Description, videos: Collection[str], problems: Problems) -> dict[str, Path]:
+def _pictures(
+    folder: Path, description: DatasetDescription, videos: Collection[str], problems: Problems
+) -> dict[str, Path]:
     """Video files come before folders of frames, and those near the top before deeper ones, until all have some."""
     found = find(folder, description.videos, ["videos", "frames"], video_files.SUFFIXES)
     places = [(False, len(path.parts), path) for path in found.files]
@@ -108,7 +110,9 @@ def _pictures(folder: Path, description: Description, videos: Collection[str], p
     return pictures
 
 
-def _tools(folder: Path, description: Description, videos: Collection[str], problems: Problems) -> dict[str, Track]:
+def _tools(
+    folder: Path, description: DatasetDescription, videos: Collection[str], problems: Problems
+) -> dict[str, Track]:
     form = description.tool_annotations
     found = find_tables(folder, form, [form.key]) if description.tools else Found()
     for file in found.foreign:
@@ -118,15 +122,17 @@ def _tools(folder: Path, description: Description, videos: Collection[str], prob
         own: list[tuple[str, Path, Track | Path]] = [(video_id(file), file, file)]  # stands in if the file is refused
         with problems.noted():
             tracks = read_tools(file, description.tools, form)
-            own = [(track.origin.video or video_id(file), file, track) for track in tracks]
+            own = [(track.provenance.video or video_id(file), file, track) for track in tracks]
         named += own
     matched, strays = match(videos, named)
-    places = [str(stray.origin) for stray in strays if isinstance(stray, Track)]
+    places = [str(stray.provenance) for stray in strays if isinstance(stray, Track)]
     _note_gaps("tool annotation", videos, matched, places, problems)
     return {video: track for video, track in matched.items() if isinstance(track, Track)}
 
 
-def _features(folder: Path, description: Description, videos: Collection[str], problems: Problems) -> dict[str, Path]:
+def _features(
+    folder: Path, description: DatasetDescription, videos: Collection[str], problems: Problems
+) -> dict[str, Path]:
     found = find(folder, description.features, [description.features.key], {".npy"})
     features, strays = match_files(videos, found.files)
     if len(features) < len(videos):
@@ -137,7 +143,7 @@ def _features(folder: Path, description: Description, videos: Collection[str], p
     return features
 
 
-def read_sources(folder: Path, description: Description, problems: Problems) -> dict[str, Sources]:
+def read_sources(folder: Path, description: DatasetDescription, problems: Problems) -> dict[str, Sources]:
     """Return the sources of each video that has phases, in natural order.
 
     Args:
@@ -151,11 +157,11 @@ def read_sources(folder: Path, description: Description, problems: Problems) -> 
     pictures = _pictures(folder, description, phases, problems)
     tools = _tools(folder, description, phases, problems)
     features = _features(folder, description, phases, problems)
-    sources = {}
+    sources: dict[str, Sources] = {}
     for video, track in phases.items():
-        is_bare_number = track and track.origin.video and video.isdigit()
-        name = video_id(pictures[video]) if is_bare_number and video in pictures else video
-        sources[video if name in sources else name] = Sources(
-            track, tools.get(video), pictures.get(video), features.get(video)
-        )
+        name = video
+        is_numbered_in_a_table = track is not None and track.provenance.video is not None and video.isdigit()
+        if is_numbered_in_a_table and video in pictures and video_id(pictures[video]) not in sources:
+            name = video_id(pictures[video])  # `case_269` says more than `269`
+        sources[name] = Sources(track, tools.get(video), pictures.get(video), features.get(video))
     return sources

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from cholec.data.dataset import Dataset
-from cholec.data.findings import Reading
+from cholec.data.findings import PartReading
 from cholec.data.procedure import UNLABELLED
 from cholec.data.runs import runs
 from cholec.settings import Frozen
@@ -36,11 +36,11 @@ class DatasetSummary(Frozen):
     unusual_orders: dict[str, list[str]]
     videos: dict[str, VideoParts]
     groups: dict[str, tuple[str, ...]]
-    read: list[Reading]
+    read: list[PartReading]
     notes: list[str]
 
 
-def summarize(dataset: Dataset, read: list[Reading], notes: list[str]) -> DatasetSummary:
+def summarize(dataset: Dataset, read: list[PartReading], notes: list[str]) -> DatasetSummary:
     """Count the phases of a dataset, and find the orders in which they come.
 
     Args:

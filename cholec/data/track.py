@@ -14,7 +14,7 @@ ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     """Where a track came from, and how it was read."""
 
     path: Path
@@ -34,7 +34,7 @@ class Origin:
 class Track:
     """`values[i]` holds from `starts[i]` up to, not including, `ends[i]`. Anything between is unlabelled."""
 
-    origin: Origin
+    provenance: Provenance
     starts: np.ndarray
     ends: np.ndarray
     values: np.ndarray  # (R,) phases or (R, tools)

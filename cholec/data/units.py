@@ -53,14 +53,14 @@ class Span:
             shown: The rate that its video or a file shows, if any.
             rate_settings: The settings that would change its rate.
         """
-        origin = track.origin
+        provenance = track.provenance
         return cls(
-            source=str(origin),
-            form=origin.form,
-            counting=origin.counting,
+            source=str(provenance),
+            form=provenance.form,
+            counting=provenance.counting,
             extent=track.extent,
             step=track.step,
-            may_end_early=origin.form.partial or not track.step,
+            may_end_early=provenance.form.partial or not track.step,
             open_ended=track.open_ended,
             fps=stated or shown or CHOLEC80_FPS,
             rate_from="user" if stated else "data" if shown else "default",

@@ -15,17 +15,17 @@ PHASE_METRICS = ("jaccard", "precision", "recall", "f1")
 
 
 @dataclass(frozen=True)
-class PredictedVideo:
+class ComparedVideo:
     """One video's predicted phases beside its true ones, with each sample's time in seconds."""
 
     predicted: np.ndarray
     truth: np.ndarray
     seconds: np.ndarray
 
-    def labelled(self) -> "PredictedVideo":
+    def labelled(self) -> "ComparedVideo":
         """Return only the samples that have a true phase."""
         keep = self.truth != UNLABELLED
-        return PredictedVideo(self.predicted[keep], self.truth[keep], self.seconds[keep])
+        return ComparedVideo(self.predicted[keep], self.truth[keep], self.seconds[keep])
 
 
 class PhaseScores(Frozen):
@@ -84,7 +84,7 @@ def _clipped(ratio: float) -> float | None:
     return None if np.isnan(ratio) else min(float(ratio), 1.0)
 
 
-def _summarize_video(video: PredictedVideo, phases: Sequence[str], protocol: Protocol) -> VideoSummary:
+def _summarize_video(video: ComparedVideo, phases: Sequence[str], protocol: Protocol) -> VideoSummary:
     scores = score_video(video.predicted, video.truth, video.seconds, len(phases), protocol)
     by_phase = {}
     for index, phase in enumerate(phases):
@@ -98,14 +98,14 @@ def _summarize_video(video: PredictedVideo, phases: Sequence[str], protocol: Pro
     )
 
 
-def _segment_f1(videos: Iterable[PredictedVideo], overlap: float) -> float:
+def _segment_f1(videos: Iterable[ComparedVideo], overlap: float) -> float:
     counts = [overlap_counts(video.predicted, video.truth, overlap) for video in videos]
     hits, predicted_runs, true_runs = np.sum(counts, axis=0)
     return float(2 * hits / (predicted_runs + true_runs))
 
 
 def summarize(
-    videos: Mapping[str, PredictedVideo], phases: Sequence[str], protocol: Protocol = "strict"
+    videos: Mapping[str, ComparedVideo], phases: Sequence[str], protocol: Protocol = "strict"
 ) -> ScoreSummary:
     """Score each video, and average over videos and then over phases. Unlabelled samples are left out.
 

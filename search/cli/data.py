@@ -10,7 +10,7 @@ from search.cli.terminal import JsonOption, Lines, WorkspaceOption, progress_bar
 from search.report.tables import Table, percent, video_list
 
 if TYPE_CHECKING:
-    from cholec.data.findings import Reading
+    from cholec.data.findings import PartReading
     from cholec.data.summary import DatasetSummary
 
 LayoutOption = Annotated[
@@ -25,7 +25,7 @@ _ROWS = {
 }
 
 
-def readings_table(readings: Sequence["Reading"]) -> Table:
+def readings_table(readings: Sequence["PartReading"]) -> Table:
     """Lay out the columns and units in `readings`, so that the user can see a file that was misunderstood."""
     rows = []
     for reading in readings:
@@ -40,6 +40,8 @@ def readings_table(readings: Sequence["Reading"]) -> Table:
 
 def summary_view(summary: "DatasetSummary") -> Lines:
     """Word the `summary` of a prepared dataset."""
+    from cholec.data.findings import listed
+
     shares = [[phase, percent(share, 1)] for phase, share in summary.phase_shares.items()]
     lines: Lines = [
         f"Prepared '{summary.name}': {len(summary.videos)} videos, {summary.hours:.1f} hours, "
@@ -50,11 +52,9 @@ def summary_view(summary: "DatasetSummary") -> Lines:
     found = {reading.part for reading in summary.read}
     absent = [part for part in ("pictures", "tools", "features") if part not in found]
     if absent:
-        lines.append(f"It has no {' and no '.join(absent)}.")
+        lines.append(f"Not found: {', '.join(absent)}.")
     if summary.groups:
-        lines.append(
-            f"Splits and folds keep its {len(summary.groups)} groups whole: {video_list(list(summary.groups))}."
-        )
+        lines.append(f"Splits and folds keep these groups whole: {listed(list(summary.groups))}.")
     if summary.unlabelled_samples:
         lines.append(f"{summary.unlabelled_samples:,} samples have no phase, and are left out of losses and scores.")
     if summary.unusual_orders:

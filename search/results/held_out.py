@@ -15,7 +15,7 @@ from cholec.data.inputs import frame_numbers
 from cholec.errors import InputError
 from cholec.files.writing import write_text
 from cholec.metrics.intervals import Difference, paired_difference
-from cholec.metrics.summary import PredictedVideo, ScoreSummary, summarize
+from cholec.metrics.summary import ComparedVideo, ScoreSummary, summarize
 from cholec.metrics.tools import tool_scores
 from cholec.prediction import Prediction
 from cholec.settings import Document, Frozen
@@ -76,7 +76,7 @@ def _write_predictions(folder: Path, data: Manifest, evidence: dict[str, Evidenc
         frames = frame_numbers(len(ids), rate, data.videos[name].fps)
         prediction = Prediction(phases, rate, frames, ids, confidence(video.logits, video.temperature), deciders)
         write_text(folder / f"{name}-phase.txt", prediction.phases_text())
-        predicted[name] = PredictedVideo(ids, video.truth, np.arange(len(ids)) / rate)
+        predicted[name] = ComparedVideo(ids, video.truth, np.arange(len(ids)) / rate)
     return summarize(predicted, phases)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cholec.data import prepare as importing
 from cholec.data.dataset import Dataset, Manifest, unused_files
-from cholec.data.description import Description, dataset_file
+from cholec.data.description import DatasetDescription, dataset_file
 from cholec.data.summary import DatasetSummary
 from cholec.errors import InputError
 from cholec.files.writing import write_text
@@ -39,7 +39,7 @@ def prepare(
     checked_name(name, "dataset")
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder.")
-    description = Description.read(dataset_file(folder), layout=layout, fps=fps, first_id=first_id)
+    description = DatasetDescription.read(dataset_file(folder), layout=layout, fps=fps, first_id=first_id)
     home = Workspace.open(workspace, create=True)
     with guarded(home.data):  # until the manifest names the new files, pruning would take them for unused
         dataset, summary = importing.prepare(folder, home.data, name, description, on_progress)

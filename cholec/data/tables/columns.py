@@ -181,7 +181,9 @@ def _times_by_content(sheet: Sheet, roles: Roles, form: PhaseForm) -> Roles:
     for column in filter(sheet.is_numeric, roles.leftover(sheet)):
         own = _loose_numbers(sheet, column)
         distinct = len(np.unique(own))
-        is_a_time = distinct > len(own) / 4 if values else distinct > 1 or len(own) == 1  # ids repeat themselves
+        varies = distinct > 1 or len(own) == 1
+        is_an_id = bool(values) and distinct <= len(own) / 4  # after the first column, one that mostly repeats itself
+        is_a_time = varies and not is_an_id
         if is_a_time and not any(np.allclose(own, other) for other in values.values()):
             values[column] = own
     columns = list(values)
@@ -239,8 +241,8 @@ def refuse_restarts(sheet: Sheet, roles: Roles, starts: np.ndarray, form: PhaseF
         starts: Its rows' starts, in the file's order.
         form: What the user stated. Nothing is asked once it names the start.
     """
-    restarts = np.flatnonzero(np.diff(starts) < 0) + 1
-    if not len(restarts) or form.start is not None or roles.phase is None or roles.start is None:
+    restarts = (np.flatnonzero(np.diff(starts) < 0) + 1).tolist()
+    if not restarts or form.start is not None or roles.phase is None or roles.start is None:
         return
     for column in roles.leftover(sheet):
         cells, reference = sheet.columns[column], sheet.reference(column)

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pytest
 
-from cholec.data.description import Description, dataset_file
+from cholec.data.description import DatasetDescription, dataset_file
 from cholec.data.prepare import prepare
 from cholec.errors import InputError
 
@@ -53,7 +53,7 @@ def write(folder, files):
 
 def prepared(folder, **about):
     """The dataset and its summary."""
-    return prepare(folder, folder.parent / "store", "data", Description.read(dataset_file(folder), **about))
+    return prepare(folder, folder.parent / "store", "data", DatasetDescription.read(dataset_file(folder), **about))
 
 
 def runs_of(folder, **about):

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from cholec.data.description import Description, layouts
+from cholec.data.description import DatasetDescription, layouts
 from cholec.data.prepare import prepare
 from cholec.errors import InputError
 from search.cli.data import LayoutOption
@@ -69,7 +69,9 @@ def test_each_layout_reads_its_labels_and_pictures(tmp_path, layout):
 
 @pytest.mark.parametrize("layout", PUBLISHED)
 def test_public_datasets_give_their_published_counts(real_data, tmp_path, layout):
-    summary = prepare(real_data / "published" / layout, tmp_path, "data", Description.read(None, layout=layout))[1]
+    summary = prepare(real_data / "published" / layout, tmp_path, "data", DatasetDescription.read(None, layout=layout))[
+        1
+    ]
     assert (len(summary.videos), summary.unlabelled_samples, list(summary.phase_samples.values())) == PUBLISHED[layout]
 
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from cholec.data.description import Description, dataset_file
+from cholec.data.description import DatasetDescription, dataset_file
 from cholec.data.prepare import prepare
 from cholec.data.synthetic import FPS
 from cholec.data.video import VideoFile
@@ -20,7 +20,7 @@ def folder(generated, tmp_path):
 
 
 def run(folder, on_progress=lambda done, total: None, **about):
-    description = Description.read(dataset_file(folder), **about)
+    description = DatasetDescription.read(dataset_file(folder), **about)
     return prepare(folder, folder.parent / "store", "data", description, on_progress)[0]
 
 
@@ -123,7 +123,7 @@ def test_imported_features_must_state_their_training_videos_and_fit(folder):
 
 @pytest.mark.slow
 def test_cholec80s_labels_give_the_published_counts(real_data, tmp_path):
-    dataset, summary = prepare(real_data / "cholec80-labels", tmp_path, "labels", Description())
+    dataset, summary = prepare(real_data / "cholec80-labels", tmp_path, "labels", DatasetDescription())
     videos = dataset.manifest.videos
     assert (len(videos), summary.samples, len(summary.unusual_orders)) == (80, 184_578, 29)
     tools = np.concatenate(list(map(dataset.tools, videos)))

@@ -82,5 +82,5 @@ def test_a_folder_that_is_not_there_creates_no_workspace(tmp_path):
 
 def test_prepare_prints_what_it_read(folder, tmp_path, capsys):
     printed = in_process(capsys, "prepare", folder, "--name", "data", workspace=tmp_path / "home")
-    for text in ("start: Start (s)", "seconds", "video files", "(samples, 2)", "It has no tools."):
+    for text in ("start: Start (s)", "seconds", "video files", "(samples, 2)", "Not found: tools."):
         assert text in printed
