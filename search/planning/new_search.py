@@ -9,7 +9,7 @@ import torch
 
 from cholec.backbones.network import Learner
 from cholec.backbones.settings import Backbone
-from cholec.data.dataset import Manifest
+from cholec.data.dataset import Dataset, Manifest
 from cholec.data.splits import Split, resolve_split
 from cholec.errors import InputError
 from cholec.temporal.causality import check_causal
@@ -90,17 +90,28 @@ def _check_inputs(backbone: Backbone, data: Manifest, split: Split) -> None:
         raise InputError(f"backbone: the dataset '{data.name}' has no {missing}.")
 
 
-def _check_networks(space: Space) -> None:
-    """A backbone that cannot be built, or a user's architecture that looks ahead, must not wait for a trial to show."""
-    with_pictures = [backbone for backbone in space.backbone_extremes if backbone.input == "pixels"]
-    distinct = {(each.model, each.image_size, each.frozen_stages): each for each in with_pictures}
-    for backbone in distinct.values():
-        with torch.device("meta"):
-            Learner(backbone, None, phases=2, tools=1)
-    plugins = [network for network in space.network_extremes if ":" in network.name]
-    distinct_plugins = {network.model_dump_json(exclude={"training"}): network for network in plugins}
-    for network in distinct_plugins.values():
-        check_causal(network)
+def _feature_width(backbone: Backbone, dataset: Dataset, video: str) -> int:
+    """This also builds the backbone, so that one which cannot be built does not wait for a trial to show it."""
+    if backbone.input == "tool_signals":
+        return len(dataset.manifest.procedure.tools)
+    if backbone.input == "imported":
+        return dataset.features(video).shape[1]
+    with torch.device("meta"):
+        return Learner(backbone, None, phases=2, tools=1).encoder.width
+
+
+def _check_networks(space: Space, backbones: list[Backbone], dataset: Dataset, split: Split) -> None:
+    """Try each backbone, and each of the user's own architectures as a baseline and as a transition model."""
+    distinct = {(each.model, each.image_size, each.frozen_stages): each for each in backbones}
+    width = min(_feature_width(backbone, dataset, split.train[0]) for backbone in distinct.values())
+    phases = len(dataset.manifest.procedure.phases)
+    checked = set()
+    for models in space.phase_model_extremes:
+        for network, classes in ((models.baseline, phases), (models.transition, 2)):
+            identity = (network.model_dump_json(exclude={"training"}), classes)
+            if ":" in network.name and identity not in checked:
+                checked.add(identity)
+                check_causal(network, width, classes)
 
 
 def _pin_all_weights(workspace: Workspace, backbones: list[Backbone]) -> dict[str, PinnedWeights]:
@@ -147,7 +158,7 @@ def new_search(
         more_folds=tuple(more_folds),
         shared_storage=bool(os.environ.get("CHOLEC_STORAGE_URL")),
         weights={},
-        plugins=fingerprints(space.network_extremes),
+        plugins=fingerprints(space.phase_model_extremes),
         warm_start=warm.starting_points,
         inherited=tuple(sorted(exposure.seen)),
         backbone_trained_on=tuple(sorted(exposure.trained_on)),
@@ -160,7 +171,7 @@ def new_search(
     if space.top.sampler == "grid":
         distributions.grid(space.phase_tree)
         distributions.grid(space.backbone_tree)
-    _check_networks(space)
+    _check_networks(space, backbones, dataset, split)
 
     pinned = _pin_all_weights(workspace, space.backbone_extremes)
     file_names = {name: weights.file_name for name, weights in pinned.items()}

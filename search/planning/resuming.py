@@ -45,5 +45,5 @@ def resumed_search(workspace: Workspace, name: str, space: Space, data: str, see
             f"The search '{name}' was started with another space, seed or data:\n{shown}\n"
             f"Use a new --name; add --warm-start {name} to begin from its best trials."
         )
-    require_unchanged(plan.plugins, space.network_extremes)
+    require_unchanged(plan.plugins, space.phase_model_extremes)
     return Search(workspace, plan, space)

@@ -50,8 +50,7 @@ def _finalists(search: Search, records: list[Record], top: int) -> list[Finalist
     if not distinct:
         raise InputError(f"The search '{search.plan.name}' has no complete trial yet.")
     finalists = [Finalist.of(search, record, "search") for record in list(distinct.values())[:top]]
-    for finalist in finalists:
-        require_unchanged(search.plan.plugins, [*finalist.recipe.models.members, finalist.recipe.models.transition])
+    require_unchanged(search.plan.plugins, [finalist.recipe.models for finalist in finalists])
     return finalists
 
 

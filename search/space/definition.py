@@ -10,7 +10,7 @@ from cholec.backbones.settings import Backbone
 from cholec.cascade.sweep import Sweep
 from cholec.errors import InputError
 from cholec.settings import Settings, Tree, refuse_unknown
-from cholec.temporal.network import Network, PhaseModels
+from cholec.temporal.network import PhaseModels
 from search.space import distributions
 
 MAX_TRIALS = 100_000
@@ -120,7 +120,7 @@ class Space:
             phase_budget=phase_budget,
             phase_tree={"phase_model": phase_model_tree, "cascade": distributions.parse(top.cascade, "cascade")},
         )
-        _ = space.network_extremes, space.backbone_extremes  # making them validates them
+        _ = space.phase_model_extremes, space.backbone_extremes  # making them validates them
         return space
 
     @property
@@ -142,12 +142,10 @@ class Space:
         return [backbone_from(settings) for settings in drawn]
 
     @cached_property
-    def network_extremes(self) -> list[Network]:
-        """The same for phase networks, with those that rank the backbones."""
+    def phase_model_extremes(self) -> list[PhaseModels]:
+        """The same for phase models, with those that rank the backbones."""
         drawn = [*distributions.extremes(self.phase_tree), *self.phase_references]
-        all_models = [phase_models_from(settings)[0] for settings in drawn]
-        all_models.append(self.backbone_judge)
-        return [network for models in all_models for network in (models.baseline, models.transition)]
+        return [*(phase_models_from(settings)[0] for settings in drawn), self.backbone_judge]
 
     @cached_property
     def backbone_judge(self) -> PhaseModels:

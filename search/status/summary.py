@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from cholec.errors import InputError
 from search.status.documents import SearchList, Status
 from search.status.locks import is_running
 from search.status.notes import read_confirmation, read_status, read_test_uses, write_status
@@ -18,7 +19,11 @@ def _from_the_record(workspace: Workspace, name: str, last: Status | None) -> St
     search = Search.open(workspace, name)
     board = Board(search.plan)
     for level in LEVELS:
-        for record in read_records(search, level):
+        try:
+            records = read_records(search, level)
+        except InputError:  # a user's architecture is not installed here; only the rows' kinds are lost
+            records = read_records(search, level, with_recipes=False)
+        for record in records:
             if record.state != "running":
                 board.update(record)
     if last is None:

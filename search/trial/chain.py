@@ -77,7 +77,7 @@ def run_trial(stages: Stages, recipe: Recipe, more_folds: Sequence[Split] = (), 
         watcher: Is told of the progress, and may stop the trial.
     """
     watcher = watcher or Watcher()
-    require_unchanged(stages.plugins, [*recipe.models.members, recipe.models.transition])
+    require_unchanged(stages.plugins, [recipe.models])
     backbone = ready_backbone(stages, recipe.source, watcher.backbone_epoch)
     watcher.backbone_ready(backbone.source)
     share_the_work(stages, backbone, stages.split.seen)
@@ -97,7 +97,7 @@ def restore_trial(stages: Stages, recipe: Recipe, more_folds: Sequence[Split], c
     entries = [stages.cache.get("network", key) for key in cache_keys]
     if not all(entries):
         return run_trial(stages, recipe, more_folds)
-    require_unchanged(stages.plugins, [*recipe.models.members, recipe.models.transition])
+    require_unchanged(stages.plugins, [recipe.models])
     networks = (CachedNetwork(entry) for entry in entries if entry)
     folds = []
     for split in (stages.split, *more_folds):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cholec.errors import InputError
 from cholec.settings import digest
-from cholec.temporal.network import Network
+from cholec.temporal.network import Network, PhaseModels
 
 
 def _imported_names(code: ast.Module, package: str) -> Iterator[str]:
@@ -57,20 +57,26 @@ def _fingerprint(module: str) -> str:
     return digest(sources)
 
 
-def fingerprints(networks: Iterable[Network]) -> dict[str, str]:
-    """Return a hash of the code of each of the `networks` that is a user's own, by the architecture's name."""
+def _networks(models: PhaseModels) -> Iterator[Network]:
+    for network in (*models.members, models.transition):
+        yield network
+        if base := network.frozen_base():
+            yield base
+
+
+def fingerprints(all_models: Iterable[PhaseModels]) -> dict[str, str]:
+    """Return a hash of the code of each of the user's own architectures in `all_models`, by its name."""
     modules = {}
-    for network in networks:
-        base = network.frozen_base()
-        for each in (network, base) if base else (network,):
-            if ":" in each.name:
-                modules[each.name] = type(each.architecture).__module__
+    for models in all_models:
+        for network in _networks(models):
+            if ":" in network.name:
+                modules[network.name] = type(network.architecture).__module__
     return {name: _fingerprint(module) for name, module in modules.items()}
 
 
-def require_unchanged(planned: Mapping[str, str], networks: Iterable[Network]) -> None:
-    """Refuse `networks` whose code no longer has the fingerprints that were `planned` when the search began."""
-    for name, fingerprint in fingerprints(networks).items():
+def require_unchanged(planned: Mapping[str, str], all_models: Iterable[PhaseModels]) -> None:
+    """Refuse `all_models` if their code no longer has the fingerprints that were `planned` when the search began."""
+    for name, fingerprint in fingerprints(all_models).items():
         if planned.get(name, fingerprint) != fingerprint:
             raise InputError(
                 f"The code of '{name}' has been edited since this search began, so it is not the model that was "

@@ -11,8 +11,6 @@ from torch import nn
 
 from cholec.temporal.base import Architecture, PhaseModel
 
-_WIDTH_OF_THE_CAUSALITY_CHECK = 16  # faults wait for real features
-
 
 class _Linear(PhaseModel):
     def __init__(self, inputs, classes):
@@ -30,7 +28,7 @@ class Linear(Architecture):
 
     def build(self, inputs, classes):
         model = _Linear(inputs, classes)
-        if inputs == _WIDTH_OF_THE_CAUSALITY_CHECK:
+        if not torch.is_grad_enabled():  # planning is checking it; faults wait for training
             return model
         if self.crowd:  # wait until so many workers are here at once
             Path(self.folder, str(os.getpid())).write_text(os.environ["CUDA_VISIBLE_DEVICES"])

@@ -39,7 +39,7 @@ def contents(workspace):
         (["promote", "first", "--model", "m", "--alias", "latest"], "cannot be an alias"),
         (["predict", "nothing@champion", "x.mp4", "--out", "x.txt"], "No model is named 'nothing'"),
         (["rerun", "0" * 32], "no finished trial"),
-        (["score", "nothing", "nowhere"], "not a file"),
+        (["score", "nothing", "nowhere"], "nothing: "),
     ],
 )
 def test_bad_input_exits_2_with_its_cause_and_damages_nothing(

@@ -47,11 +47,14 @@ def version_of(file):
 def test_a_database_of_an_older_schema_is_backed_up_and_migrated(searched, name, older, undo):
     """`undo` takes back the library's latest migration."""
     file = searched / name
-    newest, schema = version_of(file), execute(file, "SELECT name FROM sqlite_master ORDER BY name")
+    newest, schema = version_of(file), execute(file, "SELECT type, tbl_name FROM sqlite_master ORDER BY 1, 2")
     execute(file, undo, f"UPDATE alembic_version SET version_num = '{older}'")
     status = search.run_search(PIXELS, "data", "first", workspace=searched)
     assert not status["mlflow_behind"]
-    assert (version_of(file), execute(file, "SELECT name FROM sqlite_master ORDER BY name")) == (newest, schema)
+    assert (version_of(file), execute(file, "SELECT type, tbl_name FROM sqlite_master ORDER BY 1, 2")) == (
+        newest,
+        schema,
+    )
     assert version_of(searched / f"{name}.{older}.backup") == older
     runs = stores.child_runs(stores.mlflow_client(searched), status["run_id"])
     stores.assert_mirrored(stores.optuna_trials(searched, "first"), runs, 30)

@@ -96,6 +96,6 @@ def test_drafts_of_a_killed_process_are_removed_and_those_in_use_are_not(prepare
     """
     subprocess.run([sys.executable, "-c", script, prepared])
     assert len(list(prepared.rglob(".*"))) == 2
-    with atomic(prepared / "data/frames/other.zip") as in_use:
+    with atomic(prepared / "weights/other.safetensors") as in_use:
         search.cache_usage(workspace=prepared, prune=True)
         assert list(prepared.rglob(".*")) == [in_use]
