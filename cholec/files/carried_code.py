@@ -76,6 +76,10 @@ class CarriedCode:
         sys.meta_path.insert(0, self)
         sys.modules[self._package] = root
 
+    def holds(self, name: str) -> bool:
+        """Say whether the top-level module or package of the module `name` is in this copy."""
+        return name.partition(".")[0] in self._names
+
     def import_module(self, name: str, package: str | None = None) -> ModuleType:
         """Import `name`, relative to `package`, as `importlib.import_module` does, but from this copy if it is here."""
         return importlib.import_module(self._private(name), package and self._private(package))
@@ -90,7 +94,7 @@ class CarriedCode:
         return spec
 
     def _private(self, name: str) -> str:
-        return f"{self._package}.{name}" if name.partition(".")[0] in self._names else name
+        return f"{self._package}.{name}" if self.holds(name) else name
 
     def _import_statement(
         self,
@@ -100,7 +104,7 @@ class CarriedCode:
         fromlist: Sequence[str] = (),
         level: int = 0,
     ) -> ModuleType:
-        if level or self._private(name) == name:  # a relative import stays in the private package by itself
+        if level or not self.holds(name):  # a relative import stays in the private package by itself
             module = builtins.__import__(name, globals, locals, fromlist, level)
             return self._importlib if module is importlib else module
         module = builtins.__import__(self._private(name), globals, locals, fromlist)

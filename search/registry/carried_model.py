@@ -1,6 +1,7 @@
 """Loading a registered model and answering MLflow's calls. Every model carries this file, so it uses `cholec` alone."""
 
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,13 @@ def load_recognizer(folder: Path, code: CarriedCode, device: str | None = None) 
         code: The model's copy of any architecture of the user's own.
         device: Where it runs; by default a GPU, if there is one.
     """
-    with plug_ins_from(code.import_module):
+
+    def import_own_copy(module: str) -> ModuleType:
+        if not code.holds(module) and not module.startswith("cholec."):  # an installed one would be another model
+            raise InputError(f"This model's copy of the module '{module}' is gone. Promote its trial again.")
+        return code.import_module(module)
+
+    with plug_ins_from(import_own_copy):
         return Recognizer.load(folder, device)
 
 

@@ -9,12 +9,15 @@ import warnings
 from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES, SOURCE_SUFFIXES
 from importlib.metadata import version
+from json import JSONDecodeError
 from pathlib import Path
 
 import mlflow.pyfunc
 import numpy as np
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema, TensorSpec
+from pydantic import ValidationError
+from safetensors import SafetensorError
 
 from cholec.files.carried_code import carried_code
 from cholec.recognizer import Description, Recognizer
@@ -22,6 +25,7 @@ from search.registry import carried_model
 
 FORMAT = 2  # of a version's files and tags
 WEIGHTS_FOLDER = "artifacts/recognizer"
+DAMAGE_ERRORS = (JSONDecodeError, SafetensorError, ValidationError)  # what loading damaged files raises
 _CODE_FOLDERS = {1: "code", 2: "artifacts/code"}  # by format
 _OUR_CODE = ("cholec", "carried_model.py")
 _CODE_SUFFIXES = (*SOURCE_SUFFIXES, *EXTENSION_SUFFIXES)

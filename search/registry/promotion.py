@@ -1,12 +1,10 @@
 """Registering a trial's model, and moving an alias to it unless that would be a step back."""
 
 import tempfile
-from json import JSONDecodeError
 from pathlib import Path
 
 from filelock import FileLock
 from mlflow.entities.model_registry import ModelVersion
-from safetensors import SafetensorError
 
 from cholec.errors import InputError
 from cholec.settings import Frozen
@@ -14,7 +12,7 @@ from search.errors import without_secrets
 from search.plan import Search
 from search.registry.gate import refuse_step_back, with_confirmation
 from search.registry.lineage import Lineage
-from search.registry.packaging import FORMAT, Package, package, plug_in_names
+from search.registry.packaging import DAMAGE_ERRORS, FORMAT, Package, package, plug_in_names
 from search.registry.replay import refuse_unless_as_scored
 from search.registry.store import Registry, checked_alias
 from search.registry.version_files import fetched, owns_files, store_files, take_files_out_of_runs
@@ -124,7 +122,7 @@ def _stored_content(registry: Registry, version: ModelVersion) -> str | None:
     try:
         with fetched(registry, version) as stored:
             return stored.content() if stored.is_whole() else None
-    except (InputError, JSONDecodeError, SafetensorError):  # its files are gone or damaged
+    except (InputError, *DAMAGE_ERRORS):
         return None
 
 

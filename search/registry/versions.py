@@ -1,10 +1,8 @@
 """The commands on registered models: listing, comparing, rolling back and loading."""
 
 import re
-from json import JSONDecodeError
 
 from mlflow.entities.model_registry import ModelVersion
-from safetensors import SafetensorError
 
 from cholec.errors import InputError
 from cholec.metrics.intervals import Difference, paired_difference
@@ -12,6 +10,7 @@ from cholec.recognizer import Recognizer
 from cholec.settings import Frozen
 from search.errors import one_line
 from search.registry.lineage import Lineage
+from search.registry.packaging import DAMAGE_ERRORS
 from search.registry.store import Registry, checked_alias
 from search.registry.version_files import fetched, has_files, is_ours, remedy, require_files
 from search.tracking.client import needs_mlflow
@@ -134,7 +133,7 @@ def load_model(model: str, *, workspace: Location = None, device: str | None = N
     with fetched(registry, version) as package:
         try:
             return package.load(device)
-        except (JSONDecodeError, SafetensorError) as error:
+        except DAMAGE_ERRORS as error:
             raise InputError(f"The files of {model} are damaged ({one_line(error)}). {remedy(version)}") from None
 
 

@@ -125,3 +125,12 @@ def test_a_first_release_version_with_a_plug_in_is_packaged_anew(two_searches):
     as_first_release_stored(two_searches, "new", 1, "old")
     assert search.promote("own", "old", workspace=two_searches)["version"] == 2
     assert stores.mlflow_client(two_searches).get_model_version("old", "2").tags["format"] == "2"
+
+
+def test_the_installed_module_does_not_stand_in_for_a_lost_copy(two_searches):
+    search.promote("own", "m", workspace=two_searches)
+    (module,) = files_of(two_searches, "m", 1).glob("**/own_models.py")
+    module.unlink()
+    with pytest.raises(search.InputError, match="copy of the module 'own_models' is gone"):
+        search.load_model("m", workspace=two_searches)
+    assert search.promote("own", "m", workspace=two_searches)["version"] == 2
