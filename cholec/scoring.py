@@ -65,6 +65,8 @@ def _files(path: Path, form: PhaseForm) -> Found:
         if path.suffix.lower() in (".xml", ".anvil", ".eaf", ".xls", ".ods"):
             raise InputError(refusal_of_table(path))
         return Found([path])
+    if not path.is_dir():
+        raise InputError(f"{path}: not a file, nor a folder.")
     if form.files is None and not subfolder(path, PhaseForm.key).is_dir():
         form = form.model_copy(update={"files": "."})
     found = find_tables(path, form, [PhaseForm.key])

@@ -106,8 +106,8 @@ def _refuse_guesses(fit: Fit, phases: Track, typical_extent: float) -> None:
     form = phases.provenance.form
     if phases.open_ended and not fit.is_measured and len(fit.spans) == 1 and not form.partial:
         raise form.ask(
-            f"{phases.provenance}: lists only where phases start, and nothing says when the last one ends. Add the video, "
-            "a `video_table` with its length, or a last row with its end and no phase.",
+            f"{phases.provenance}: lists only where phases start, and nothing says when the last one ends. "
+            "Add the video, a `video_table` with its length, or a last row with its end and no phase.",
             {form.line(partial=True): "the labels end with the last row"},
         )
 

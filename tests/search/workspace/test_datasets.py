@@ -66,6 +66,14 @@ def test_pruning_spares_what_a_running_prepare_has_written(folder, tmp_path):
     assert load_dataset(Workspace.open(home), "data").frames("v1").is_intact()
 
 
+def test_a_video_keeps_the_hashes_that_the_first_release_gave_it(folder, tmp_path):
+    """Cached networks and the checks for leaks know a video by these."""
+    entry = prepare(folder, tmp_path / "home").videos["v1"]
+    assert entry.labels == "eca42fefd2dcaace6390b6c9"
+    assert entry.timing == "bac4a81d4c27352471e4c16c"
+    assert entry.features == "1bdfdb89b202fe784f9adee9"
+
+
 def test_a_manifest_of_format_1_opens_alone_and_within_another_document(folder, tmp_path):
     manifest = prepare(folder, tmp_path / "home")
     old = json.loads(manifest.model_dump_json()) | {"format": 1}
