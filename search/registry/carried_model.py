@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
+from pydantic import ValidationError
 
 from cholec.data.frames import decode_image
 from cholec.data.inputs import Samples, frame_numbers
@@ -28,11 +29,15 @@ def load_recognizer(folder: Path, code: CarriedCode, device: str | None = None) 
 
     def import_own_copy(module: str) -> ModuleType:
         if not code.holds(module) and not module.startswith("cholec."):  # an installed one would be another model
-            raise InputError(f"This model's copy of the module '{module}' is gone. Promote its trial again.")
+            raise ImportError(f"this model's copy of the module '{module}' is gone; promote its trial again")
         return code.import_module(module)
 
-    with plug_ins_from(import_own_copy):
-        return Recognizer.load(folder, device)
+    try:
+        with plug_ins_from(import_own_copy):
+            return Recognizer.load(folder, device)
+    except ValidationError as error:  # architectures are imported while the settings are validated
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InputError(f"The model cannot be loaded: {cause}") from error
 
 
 def answer(recognizer: Recognizer, table: Any) -> pd.DataFrame:

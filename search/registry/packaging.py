@@ -16,7 +16,6 @@ import mlflow.pyfunc
 import numpy as np
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema, TensorSpec
-from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from cholec.files.carried_code import carried_code
@@ -25,7 +24,7 @@ from search.registry import carried_model
 
 FORMAT = 2  # of a version's files and tags
 WEIGHTS_FOLDER = "artifacts/recognizer"
-DAMAGE_ERRORS = (JSONDecodeError, SafetensorError, ValidationError)  # what loading damaged files raises
+DAMAGE_ERRORS = (JSONDecodeError, SafetensorError)  # what loading damaged files raises
 _CODE_FOLDERS = {1: "code", 2: "artifacts/code"}  # by format
 _OUR_CODE = ("cholec", "carried_model.py")
 _CODE_SUFFIXES = (*SOURCE_SUFFIXES, *EXTENSION_SUFFIXES)

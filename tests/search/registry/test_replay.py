@@ -39,9 +39,10 @@ def assert_refused(workspace, name, message):
     ("file", "addition", "message"),
     [
         ("own_models.py", LOOKS_AHEAD, "does not give what the search scored"),
-        ("own_models.py", NEEDS_DATA, "does not run: FileNotFoundError"),
+        ("own_models.py", NEEDS_DATA, "settings.json"),
         ("cholec/cascade/calibration.py", "\nensemble_logits = lambda members: -members[0]\n", "does not give"),
     ],
+    ids=["looks ahead", "needs a data file", "another cholec"],
 )
 def test_code_that_does_not_give_what_was_scored_is_not_registered(two_searches, monkeypatch, file, addition, message):
     def edit(folder):
