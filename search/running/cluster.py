@@ -1,5 +1,6 @@
 """Starting or joining Ray without any call to the outside."""
 
+import gc
 import logging
 import os
 import secrets
@@ -39,10 +40,24 @@ _WORKER_SETTINGS = {
 }
 
 
+def _shut_down() -> None:
+    """Ray ends the whole process if a reference to one of its objects is freed while it shuts down.
+
+    Tune leaves such references in cycles, which any of our threads might collect at that moment.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        ray.shutdown()
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _start_private(stack: ExitStack, gpus: int | None, cpus: int | None) -> None:
     folder = stack.enter_context(private_folder())
     stack.enter_context(environment(_PRIVATE_RAY_SETTINGS | _WORKER_SETTINGS | {"RAY_TMPDIR": str(folder)}))
-    stack.callback(ray.shutdown)
+    stack.callback(_shut_down)
     users_home = str(Path.home())
     with environment({"HOME": make_private_home(folder)}):
         ray.init(
@@ -58,7 +73,7 @@ def _start_private(stack: ExitStack, gpus: int | None, cpus: int | None) -> None
 
 
 def _join(stack: ExitStack, address: str) -> None:
-    stack.callback(ray.shutdown)
+    stack.callback(_shut_down)
     runtime_env = {"env_vars": _WORKER_SETTINGS}
     try:
         ray.init(address, runtime_env=runtime_env, logging_level=logging.CRITICAL, log_to_driver=False)

@@ -1,4 +1,6 @@
 import stat
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -26,3 +28,31 @@ def test_other_users_cannot_reach_rays_files_or_its_home():
         home = rays_folder.parent
         assert (home / "ray_bootstrap_config.yaml").exists()
         assert stat.S_IMODE(home.stat().st_mode) == 0o700
+
+
+@pytest.mark.slow
+def test_a_thread_that_collects_garbage_while_ray_shuts_down_does_not_end_the_process():
+    script = """if True:
+        import threading, time
+        from search.running.cluster import connected
+        import ray
+
+        def allocate():
+            while True:
+                [[] for _ in range(1000)]
+                time.sleep(0.0005)
+
+        class Cycle:
+            def __init__(self):
+                self.itself, self.references = self, [references.pop()]
+
+            def __del__(self):  # there is always more garbage that holds one of Ray's objects
+                if references:
+                    Cycle()
+
+        with connected(gpus=0, cpus=1):
+            references = [ray.put(number) for number in range(3000)]
+            Cycle()
+            threading.Thread(target=allocate, daemon=True).start()
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
