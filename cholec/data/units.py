@@ -264,7 +264,9 @@ def open_question(fit: Fit, typical_extent: float) -> Question | None:
         return None
     if fit.units[0] == "frames" and any(span.rate_is_known for span in spans):
         is_named = any(span.counting.named == "frames" or 0 < span.step <= span.fps for span in spans)
-        settled = is_named or first.fps == 1 or _SHORTEST_VIDEO <= fit.length.seconds <= LONG_SURGERY
+        is_plausible = first.fps == 1 or _SHORTEST_VIDEO <= fit.length.seconds <= LONG_SURGERY
+        is_stated = any(span.rate_from == "user" for span in spans)  # a file may note its rate and count seconds
+        settled = is_named or (is_stated and is_plausible)
     elif fit.units[0] == "frames":
         settled = _looks_like_cholec80(spans, typical_extent)
     elif any(span.counting.named == fit.units[0] for span in spans):  # headed `Time`

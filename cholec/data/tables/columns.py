@@ -143,6 +143,11 @@ def _label_columns(sheet: Sheet, roles: Roles, form: PhaseForm, phases: Sequence
         is_time = time_name(sheet.header[column]).certain and sheet.is_numeric(column)
         if not (is_time or headers.NOT_A_PHASE.search(name) or headers.VIDEO.fullmatch(name)):
             columns.append(column)
+    per_phase = [column for column in columns if sheet.name(column) in map(plain, phases)]  # as probabilities are
+    if len(per_phase) > 1:
+        columns = [column for column in columns if column not in per_phase]
+        if not columns:
+            raise InputError(f"{sheet.path}: has a column for each phase. Give one column that holds the phase's name.")
     return _side_of(sheet, columns or leftover, form, phases)
 
 
@@ -225,6 +230,8 @@ def find_roles(sheet: Sheet, form: PhaseForm, phases: Sequence[str]) -> Roles:
     assert phase is not None
     if roles.start is None and form.rows != "lines":
         roles = _times_by_content(sheet, roles, form)
+    if roles.start is None and (roles.end is not None or roles.duration is not None):
+        raise InputError(f"{sheet.path}: says when segments end or how long they last, but not when they start.")
     if form.predicted:
         unused = [column for column in labels if column not in vars(roles).values()]
         rivals = [column for column in unused if _could_be_the_prediction(sheet, column, phase, phases)]
@@ -269,8 +276,8 @@ def possible_ends(sheet: Sheet, roles: Roles, form: PhaseForm) -> dict[str, str]
         name, values = sheet.name(column), _loose_numbers(sheet, column)
         if any(kind.search(name) for kind in (headers.VIDEO, headers.LABEL, headers.NOT_A_PHASE, headers.RATE)):
             continue
-        if column in headed_times(sheet, None) or column in headed_times(sheet, "start"):
-            continue
+        if starts.any() and np.allclose(values, starts * values.max() / starts.max(), atol=1):
+            continue  # the same moments in another unit
         if are_segments(starts, values):
             choices[form.line(end=sheet.reference(column))] = "rows are segments, and this is their end"
         elif are_segments(starts, starts + values):

@@ -16,12 +16,16 @@ from typing import Any
 import numpy as np
 
 from cholec.data.forms import EACH_IS_A_VIDEO, TableForm
+from cholec.data.procedure import plain
+from cholec.data.tables.headers import RATE, UNIT
 from cholec.errors import InputError, suggestion
 from cholec.files.reading import read_bytes, read_text
 
 MAX_BYTES = 200_000_000
 MAX_COLUMNS = 200
 _MS_TCN_TITLE = "### Frame level recognition"  # above its predictions, which are all on one line
+_ABOUT_ALL_ROWS = re.compile(f"{RATE.pattern}|{UNIT.pattern}")  # JSON fields that become columns of its records
+_WHOLE_FILE = "."
 WHAT_TO_EXPORT = (
     "Export its segments as a table (.csv or .xlsx) with a row for each, under Start (s), End (s) and Phase, "
     "or under StartFrame, EndFrame and Phase."
@@ -196,6 +200,7 @@ def _field_of_records(path: Path, document: dict[str, Any], form: TableForm) -> 
     if len(likeliest) > 1:
         choices = {form.line(records=key): "this field holds the labels" for key in likeliest[:5]}
         choices[form.line(records=EACH_IS_A_VIDEO)] = "each field is a video, and named after it"
+        choices[form.line(records=_WHOLE_FILE)] = "each field is a phase or a frame, and named after it"
         raise form.ask(f"{path}: several of its fields could hold the labels.", choices)
     return likeliest[0] if likeliest else None
 
@@ -210,9 +215,9 @@ def _json_grids(path: Path, form: TableForm) -> list[Grid]:
         raise InputError(f"{path}: not valid JSON ({error}).") from None
     if not isinstance(document, dict):
         return [_records_grid(path, document, {})]
-    shared = {key: str(value) for key, value in document.items() if key.casefold() == "fps"}
+    shared = {key: str(value) for key, value in document.items() if _ABOUT_ALL_ROWS.fullmatch(plain(key))}
     name = form.records or _field_of_records(path, document, form)
-    if name is None:
+    if name is None or name == _WHOLE_FILE:
         return [_records_grid(path, document, shared)]
     if name == EACH_IS_A_VIDEO:
         videos = {key: value for key, value in document.items() if isinstance(value, dict | list)}

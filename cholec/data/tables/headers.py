@@ -34,6 +34,7 @@ LABEL = re.compile(r"phase|label|step|class|behaviou?r|gesture|action|activity|s
 PREDICTION = re.compile(r"pred|estimat|output|model|hypothesis|yhat")
 TRUTH = re.compile(r"true|truth|^gt|gt$|target|actual|reference")
 NOT_A_PHASE = re.compile(r"conf(?!irm)|prob|score|logit|entropy|certainty|tool|instrument")
+UNIT = re.compile(r"(time)?units?")
 RATE = re.compile(r"fps|framerate")
 
 
@@ -56,6 +57,8 @@ def time_name(name: str) -> TimeName:
         words.update(pieces if "".join(pieces) == word else [word])
     if re.search(r"\bs+\.msec", name):  # ELAN's name for seconds with three decimals
         words = words - {"msec"} | {"sec"}
+    if "frames" in words and words & {"n", "num", "number"}:  # `num_frames` is a length, as `frame_num` is not
+        words = words - {"n"} | {"length"}
     edges = [edge for edge, names in _EDGES.items() if words & set(names.split())]
     units = [unit for unit, names in _UNITS.items() if words & set(names.split())]
     says_time = bool(words & set(_TIME.split()))

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cholec.data.forms import TableForm, Unit
-from cholec.data.tables.headers import time_name
+from cholec.data.tables.headers import UNIT, time_name
 from cholec.data.tables.sheet import PICTURE_NAME, Sheet
+from cholec.errors import InputError
 
 MAX_POSITION = 1_000_000_000
 LONG_SURGERY = 5 * 3600  # seconds. Numbers that would make a video longer than this probably count something else.
@@ -118,6 +119,16 @@ def _refuse_bad_cells(sheet: Sheet, column: int, values: np.ndarray, must_be_who
         raise sheet.error(fractions[0], "a frame number must be whole. If this column holds seconds, head it 'Time'.")
 
 
+def _unit_in_a_column(sheet: Sheet) -> Unit | None:
+    for column, cells in enumerate(sheet.columns):
+        if UNIT.fullmatch(sheet.name(column)):
+            units = {time_name(cell).unit for cell in set(cells)}
+            if len(units) > 1:
+                raise InputError(f"{sheet.path}: its rows have different units. Use one.")
+            return units.pop()
+    return None
+
+
 def read_times(sheet: Sheet, columns: Sequence[int], form: TableForm) -> tuple[list[np.ndarray], Counting]:
     """Read `columns` of `sheet`, which count alike, and return their numbers and what those could count.
 
@@ -125,7 +136,7 @@ def read_times(sheet: Sheet, columns: Sequence[int], form: TableForm) -> tuple[l
     may have some files that name their unit and some that do not.
     """
     names = [time_name(sheet.header[column]) for column in columns]
-    headed = next((name.unit for name in names if name.unit), None)
+    headed = next((name.unit for name in names if name.unit), None) or _unit_in_a_column(sheet)
     stated = form.unit if headed in (None, "frames") or form.start is not None else None
     named = stated or headed
     cells = [cell for column in columns for cell in sheet.columns[column]] if len(columns) > 1 else None

@@ -116,6 +116,8 @@ WITH_TWO_READINGS = {  # the file, the length of its video if it has one, and th
     "an unnamed duration": (table("", "{a},{n},{name}"), 24, "duration"),
     "a repeated start": ("Frame;Phase\n0;0\n150;1\n200;1\n450;2", 24, "rows: starts"),
     "starts that look regular": ("Frame,Phase\n0,0\n150,1\n300,1\n450,2", 36, "rows: starts"),
+    "a rate beside times.json": (json.dumps({"fps": 25, "segments": IN_MS}), 0, "milliseconds"),
+    "by phase.json": (json.dumps(dict(zip(NAMES, CUTS, strict=True))), 24, "each field is a phase"),
     "two tiers": (TIERS, 24, "tier: phase"),
     "a label that is no phase": (SEGMENTS + "3,9,Out of body", 24, "ignore"),
     "ids from either": ("Start,End,Phase\n0,6,1\n6,24,2", 24, "first_id: 1"),
@@ -163,6 +165,19 @@ def test_a_stated_frame_rate_does_not_make_frames_of_numbers_that_would_last_all
 def test_the_summary_names_the_worksheet_that_was_chosen(tmp_path):
     summary = prepared(dataset(tmp_path, WITH_ONE_READING[".xlsx"], ".xlsx"))[1]
     assert summary.read[0].columns["sheet"] == "Labels"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", table("start,end,unit,phase", "{ma},{mb},ms,{name}")),
+        ("a.json", json.dumps({"fps": 25, "time_unit": "ms", "segments": IN_MS})),
+        ("a.csv", table("start_frame,num_frames,phase", "{fa},{fn},{name}")),
+    ],
+    ids=["a unit column", "a unit field", "a count of frames"],
+)
+def test_a_leftover_column_that_changes_the_meaning_is_heeded(tmp_path, name, content):
+    assert runs_of(dataset(tmp_path, content, name, seconds=0, about="fps: 25")) == {"v1": RUNS}
 
 
 def test_a_second_answer_keeps_the_first(tmp_path):
@@ -263,6 +278,8 @@ def test_tool_tables(tmp_path, content, true, present):
         ("a.csv", 'Start,End,Phase,Note\n0,6,Incision,"a\n6,18,Rhexis,\n18,24,Phaco,b"', "unclosed quote"),
         ("a.csv", "Time,Behavior,Status\n0,Incision,START\n6,Incision,STOP\n6,Phaco,START", "line 4: .* no STOP"),
         ("a.csv", table("Start frame,Duration (s),Phase", "{fa},{n},{name}"), "one unit"),
+        ("a.csv", table("Phase,End (s)", "{name},{b}"), "not when they start"),
+        ("a.csv", per_second("Frame,Incision,Rhexis,Phaco", "{f},1,0,0"), "a column for each phase"),
         ("a.csv", table("Start,End,Phase", "0m{a}s,0m{b}s,{name}"), "no column of frame numbers"),
     ],
     ids=lambda value: value[:20],

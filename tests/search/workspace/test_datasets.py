@@ -1,16 +1,21 @@
 import json
 import os
 import shutil
+from io import BytesIO
 
+import numpy as np
 import pytest
 
 import search
 from cholec.data.dataset import Dataset, Manifest
 from cholec.data.video import VideoFile
+from search.planning.new_search import new_search
+from search.space.reading import read_space
 from search.workspace.datasets import load_dataset, prune_data
 from search.workspace.folder import Workspace
 from tests.cholec.data.folders import ABC, SEGMENTS, array, picture, video, write
 from tests.commands import in_process
+from tests.spaces import TOOLS
 
 
 @pytest.fixture
@@ -80,6 +85,18 @@ def test_a_manifest_of_format_1_opens_alone_and_within_another_document(folder, 
     assert "groups" not in old["procedure"]
     assert Manifest.parse_stored(old, "data.json") == manifest
     assert Manifest.model_validate(old).marks("v1") == manifest.marks("v1")
+
+
+def test_a_search_gets_the_datasets_groups_and_its_folds_keep_them_whole(tmp_path):
+    files = {"dataset.yaml": ABC + "features_trained_on: none\ngroup_pattern: '^[A-Z]'"}
+    for index, name in enumerate(["A1", "B2", "B3", "C4", "C5", "D6"]):
+        files[f"phase_annotations/{name}.csv"] = SEGMENTS.replace("18", str(10 + index))
+        np.save(content := BytesIO(), np.full((24, 2), index))
+        files[f"features/{name}.npy"] = content.getvalue()
+    prepare(write(tmp_path / "data", files), tmp_path / "home")
+    space = TOOLS | {"backbone": "imported", "folds": 3, "split": {"train": "B, C", "val": "A", "test": "D"}}
+    plan = new_search(Workspace.open(tmp_path / "home"), "s", read_space(space), "data").plan
+    assert [fold.val for fold in plan.more_folds] == [("B2", "B3"), ("C4", "C5")]
 
 
 def test_a_folder_that_is_not_there_creates_no_workspace(tmp_path):
