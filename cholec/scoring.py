@@ -70,6 +70,8 @@ def _files(path: Path, form: PhaseForm) -> Found:
     if form.files is None and not subfolder(path, PhaseForm.key).is_dir():
         form = form.model_copy(update={"files": "."})
     found = find_tables(path, form, [PhaseForm.key])
+    if not found.files:  # MS-TCN gives its predictions no suffix
+        found = Found([file for file in found.foreign if not file.suffix], foreign=found.foreign)
     if not found.files:
         raise InputError(refusal_of_table(found.foreign[0]) if found.foreign else f"{path}: holds no table to score.")
     return found

@@ -83,7 +83,7 @@ class Recording:
 
 def _folder_span(folder: FrameFolder, like: Span) -> Span:
     unit = folder.form.unit
-    counting = Counting((unit,), unit) if unit else Counting(("frames", "seconds"), "frames")
+    counting = Counting((unit,), unit) if unit else Counting(("frames", "seconds", "milliseconds"), "frames")
     return replace(
         like,
         source=str(folder.path),

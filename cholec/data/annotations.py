@@ -10,12 +10,14 @@ import numpy as np
 from cholec.data import intervals
 from cholec.data.forms import SECONDS_IN, Column, PhaseForm, ToolForm
 from cholec.data.intervals import TimedRows
+from cholec.data.names import number_in
 from cholec.data.procedure import UNLABELLED, USUAL_RATES, plain
 from cholec.data.tables import headers
-from cholec.data.tables.columns import PHASE_ID, Roles, find_roles, headed_times, refuse_restarts
 from cholec.data.tables.headers import time_name
+from cholec.data.tables.phase_column import find_phase_column, phase_id
 from cholec.data.tables.sheet import Sheet, read_sheets
-from cholec.data.tables.times import Counting, numbers, read_times
+from cholec.data.tables.time_columns import Roles, headed_times, roles_by_content, roles_by_header
+from cholec.data.tables.times import Counting, read_times, rough_numbers
 from cholec.data.track import Provenance, Track
 from cholec.errors import InputError, suggestion
 
@@ -27,7 +29,7 @@ def _unknown_phase(sheet: Sheet, column: int, cell: str, phases: Sequence[str], 
     written, cells = cell.strip()[:60], sheet.columns[column]
     problem = f"unknown phase '{written}'. {suggestion(written, phases)} Other procedures list theirs in dataset.yaml."
     known = set(map(plain, phases))
-    has_phases = any(plain(other) in known or PHASE_ID.fullmatch(other) for other in set(cells))
+    has_phases = any(plain(other) in known or phase_id(other) is not None for other in set(cells))
     choices = {}
     if not has_phases and len(sheet.columns) > 2:
         problem += " If another column holds the phase, name it with the setting `phase`."
@@ -45,11 +47,11 @@ def _phase_values(sheet: Sheet, column: int, phases: Sequence[str], form: PhaseF
     labels = [cell for cell in value if cell.strip() not in ("-1", "-1.0") and plain(cell) not in no_label]
     if not labels:
         raise InputError(f"{sheet.path}: no row has a phase.")
-    ids = {cell: PHASE_ID.fullmatch(cell) for cell in labels}
-    has_ids = any(ids[cell] and plain(cell) not in by_name for cell in labels)
-    for cell, found in ids.items():
-        if has_ids and found and int(found[1]) <= len(phases):
-            value[cell] = int(found[1])
+    ids = {cell: phase_id(cell) for cell in labels}
+    has_ids = any(ids[cell] is not None and plain(cell) not in by_name for cell in labels)
+    for cell, number in ids.items():
+        if has_ids and number is not None and number <= len(phases):
+            value[cell] = number
         elif plain(cell) not in by_name:
             raise _unknown_phase(sheet, column, cell, phases, form)
         elif has_ids:
@@ -59,17 +61,19 @@ def _phase_values(sheet: Sheet, column: int, phases: Sequence[str], form: PhaseF
     return np.fromiter(map(value.__getitem__, cells), np.int16, len(cells)), has_ids
 
 
-def _own_rate(sheet: Sheet, start: int, frames: np.ndarray) -> float | None:
+def _own_rate(sheet: Sheet, start: int | None, frames: np.ndarray) -> float | None:
     """The rate of a column of frames, where another column gives the rate or the same moments in seconds."""
     rates = [column for column in range(len(sheet.columns)) if headers.RATE.fullmatch(sheet.name(column))]
     if rates:
-        rate = numbers([sheet.columns[rates[0]][0].replace(",", ".")])[0]
+        rate = rough_numbers(sheet.columns[rates[0]][:1])[0]
         return float(rate) if 0 < rate < np.inf else None
-    for column in headed_times(sheet, "start") + headed_times(sheet, None) if len(sheet.columns) > 2 else ():
+    if start is None or time_name(sheet.header[start]).unit != "frames":
+        return None
+    for column in headed_times(sheet, "start") + headed_times(sheet, None):
         unit = time_name(sheet.header[column]).unit or "seconds"
-        if column == start or unit == "frames" or time_name(sheet.header[start]).unit != "frames":
+        if unit == "frames":
             continue
-        seconds = np.ptp(numbers([cell.replace(",", ".") for cell in sheet.columns[column]])) * SECONDS_IN[unit]
+        seconds = np.ptp(rough_numbers(sheet.columns[column])) * SECONDS_IN[unit]
         if seconds > 0 and np.ptp(frames) > 0:
             rate = min(USUAL_RATES, key=lambda usual: abs(np.ptp(frames) / usual - seconds))
             return rate if abs(np.ptp(frames) / rate - seconds) < 1 else None
@@ -112,12 +116,13 @@ def _references(sheet: Sheet, roles: Roles) -> dict[str, Column]:
     return {**sheet.chosen, **columns}
 
 
-def _without_ignored(sheet: Sheet, roles: Roles, form: PhaseForm) -> Sheet:
+def _without_ignored(sheet: Sheet, values: np.ndarray, roles: Roles, form: PhaseForm) -> tuple[Sheet, np.ndarray]:
     """Ignored segments are dropped, since they may lie over the phases. Other ignored rows stay, as unlabelled."""
     if not form.ignore or roles.phase is None or not (roles.has_ends or roles.event is not None):
-        return sheet
+        return sheet, values
     ignored = set(map(plain, form.ignore))
-    return sheet.only([row for row, cell in enumerate(sheet.columns[roles.phase]) if plain(cell) not in ignored])
+    kept = [row for row, cell in enumerate(sheet.columns[roles.phase]) if plain(cell) not in ignored]
+    return sheet.only(kept), values[kept]
 
 
 def _timed_rows(sheet: Sheet, roles: Roles, values: np.ndarray, form: PhaseForm) -> TimedRows:
@@ -128,19 +133,32 @@ def _timed_rows(sheet: Sheet, roles: Roles, values: np.ndarray, form: PhaseForm)
         starts, ends, counting = _segment_ends(sheet, roles, form)
     else:
         (starts,), counting = read_times(sheet, [roles.start], form)
-    if roles.start is not None and "frames" in counting.units:
+    if "frames" in counting.units:
         fps = _own_rate(sheet, roles.start, starts)
-    refuse_restarts(sheet, roles, starts, form)
     provenance = Provenance(sheet.path, sheet.video, form, "frames", _references(sheet, roles), counting, fps)
     return TimedRows(sheet, roles, provenance, starts, ends, values, np.argsort(starts, kind="stable"))
 
 
+def _refuse_a_legend(rows: TimedRows, phases: Sequence[str]) -> None:
+    """A file such as MS-TCN's mapping.txt would otherwise pass for a very short video."""
+    lists_each_once = len(rows.values) == len(phases) == len(set(rows.values.tolist()))
+    is_numbered = rows.roles.start is not None and rows.ends is None
+    names_a_video = rows.sheet.video or number_in(rows.sheet.path.stem) is not None
+    if lists_each_once and is_numbered and (np.diff(rows.starts) == 1).all() and not names_a_video:
+        raise InputError(
+            f"{rows.provenance}: lists the phases' ids, and is not a video's labels. "
+            "Move it, or say which files to read with the setting `files`."
+        )
+
+
 def _phase_track(sheet: Sheet, phases: Sequence[str], form: PhaseForm) -> Track:
-    roles = find_roles(sheet, form, phases)
-    assert roles.phase is not None
-    sheet = _without_ignored(sheet, roles, form)
-    values, has_ids = _phase_values(sheet, roles.phase, phases, form)
+    roles = roles_by_header(sheet, form)
+    phase = find_phase_column(sheet, roles.leftover(sheet), form, phases)
+    values, has_ids = _phase_values(sheet, phase, phases, form)
+    roles = roles_by_content(sheet, replace(roles, phase=phase), form)
+    sheet, values = _without_ignored(sheet, values, roles, form)
     rows = _timed_rows(sheet, roles, values, form)
+    _refuse_a_legend(rows, phases)
     return replace(intervals.phase_track(rows, form), has_ids=has_ids)
 
 
@@ -201,8 +219,11 @@ def _tool_columns(sheet: Sheet, tools: Sequence[str], form: ToolForm) -> list[in
     if not any(names) and len(names) == len(tools) + 1:
         return in_order
     choices = {}
-    if len(names) > len(tools) and (not any(names) or len(names) == len(tools) + 1):
-        references = [sheet.reference(column) for column in in_order]
+    mentions = [[column for column, name in enumerate(names) if plain(tool) in name] for tool in tools]
+    each_mentioned = all(len(columns) == 1 for columns in mentions)
+    if each_mentioned or len(names) == len(tools) + 1 or (len(names) > len(tools) and not any(names)):
+        likeliest = [columns[0] for columns in mentions] if each_mentioned else in_order
+        references = [sheet.reference(column) for column in likeliest]
         choices[form.line(columns=references)] = f"these columns are {', '.join(tools)}, in that order"
     problem = f"no column for the tool '{missing[0]}'" if any(names) else f"expected a frame and {len(tools)} tools"
     raise form.ask(f"{sheet.path}: {problem}. List other tools in dataset.yaml.", choices)
@@ -211,7 +232,7 @@ def _tool_columns(sheet: Sheet, tools: Sequence[str], form: ToolForm) -> list[in
 def _presence(sheet: Sheet, column: int, tool: str, form: ToolForm) -> list[int]:
     cells, present = sheet.columns[column], {}
     for cell in dict.fromkeys(cells):
-        share = _PRESENCE.get(cell.strip().casefold(), numbers([cell.replace(",", ".")])[0])
+        share = _PRESENCE.get(cell.strip().casefold(), rough_numbers([cell])[0])
         if share not in (0, 1) and not (0 < share < 1 and form.present_from):
             problem = sheet.error(cells.index(cell), f"{tool} must be 0 or 1, not '{cell[:40]}'.")
             choices = {form.line(present_from=float(share)): "it is present", form.line(present_from=1): "it is absent"}

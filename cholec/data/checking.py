@@ -101,7 +101,7 @@ def _fitted_to_features(recording: Recording, file: FeatureFile, rate: float) ->
         return replace(recording, seconds=rows / rate, ends_early=True)
     choices = {}
     for length in dict.fromkeys([rows, file.mapped().shape[1]]):
-        nearest = min([*USUAL_RATES, 0.5, 0.25, 0.2], key=lambda usual: abs(usual * samples / rate - length))
+        nearest = min(USUAL_RATES, key=lambda usual: abs(usual * samples / rate - length))
         if nearest != rate and lengths_agree(length, round(nearest * samples / rate), max(nearest, nearest / rate)):
             choices[f"sample_rate: {nearest:g}"] = f"the features are {length} samples at that rate"
     if could_end_early:

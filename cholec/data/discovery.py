@@ -9,7 +9,7 @@ from pathlib import Path
 from cholec.data import frame_folder, video
 from cholec.data.forms import Form
 from cholec.data.names import TABLE_SUFFIXES, TEXT_SUFFIXES, is_hidden, number_in, subfolder, video_id, visible
-from cholec.data.tables.formats import WHAT_TO_EXPORT
+from cholec.data.tables.grid import WHAT_TO_EXPORT
 from cholec.errors import InputError
 
 _PAPERWORK = re.compile(r"(readme|licen[cs]e|copying|thumbs\.db|desktop\.ini|dataset\.ya?ml).*", re.IGNORECASE)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cholec.data.forms import PictureForm, Unit
 from cholec.data.frames import decode_image
-from cholec.data.names import files_in, number_in
+from cholec.data.names import files_in, telling_numbers
 from cholec.data.video import sample_times
 from cholec.errors import InputError
 
@@ -36,13 +36,14 @@ class FrameFolder:
         form = form or PictureForm()
         files = files_in(path, SUFFIXES)
         marks_copies = not all(_COPY.search(file.stem) for file in files)  # else the mark is the frame's number
+        names = {file: _COPY.sub("", file.stem) if marks_copies else file.stem for file in files}
+        number_of = telling_numbers(set(names.values()))
         numbered: dict[int, Path] = {}
         for file in sorted(files, key=lambda file: len(file.stem)):
-            name = _COPY.sub("", file.stem) if marks_copies else file.stem
-            number = number_in(name)
+            number = number_of[names[file]]
             if number is None:
                 raise InputError(f"{file}: a frame's name must hold its frame number or second.")
-            if number in numbered and name == file.stem:
+            if number in numbered and names[file] == file.stem:
                 raise InputError(f"{numbered[number]} and {file} have the same number.")
             numbered.setdefault(number, file)
         if len(numbered) < 2:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cholec.data.description import DatasetDescription
 from cholec.data.forms import SECONDS_IN
-from cholec.data.names import match
+from cholec.data.names import match, video_in_cell
 from cholec.data.procedure import plain
 from cholec.data.splits import Groups, select
 from cholec.data.tables.sheet import Sheet, read_sheets
@@ -73,8 +73,10 @@ def read_video_table(folder: Path, description: DatasetDescription, videos: Sequ
 def _stated_groups(written: Groups, videos: Sequence[str]) -> dict[str, str]:
     """`groups` maps either each group to its videos, or each video to its group."""
     by_name = {plain(video): video for video in videos}
-    if all(plain(key) in by_name and len(value) == 1 for key, value in written.items()):
-        return {by_name[plain(key)]: value[0] for key, value in written.items()}
+    by_video = {plain(video_in_cell(key)): value for key, value in written.items()}
+    mostly_videos = 2 * len(by_video.keys() & by_name.keys()) > len(by_video)  # it may list more than there are
+    if mostly_videos and all(len(value) == 1 for value in written.values()):
+        return {video: by_video[name][0] for name, video in by_name.items() if name in by_video}
     group_of: dict[str, str] = {}
     for group, members in written.items():
         for video in select(",".join(members) if len(members) == 1 else members, videos, f"groups.{group}"):
@@ -100,8 +102,15 @@ def find_groups(description: DatasetDescription, table: VideoTable, videos: Sequ
             found = description.group_pattern.search(video)
             if found:
                 group_of[video] = _group_name(found[found.lastindex or 0], "group")
+        if not group_of:
+            raise InputError(
+                f"group_pattern: finds no group in any video's name, such as '{videos[0]}'. "
+                "Change it, or write `groups: none`."
+            )
     groups: dict[str, list[str]] = {}
+    spellings: dict[str, str] = {}  # `Adams` and `adams` are one surgeon
     for video in videos:
         if video in group_of:
-            groups.setdefault(group_of[video], []).append(video)
+            group = spellings.setdefault(" ".join(group_of[video].casefold().split()), group_of[video])
+            groups.setdefault(group, []).append(video)
     return groups

@@ -6,13 +6,13 @@ import numpy as np
 
 from cholec.data.forms import PhaseForm, Rows
 from cholec.data.procedure import UNLABELLED, plain
-from cholec.data.tables.columns import Roles, possible_ends
+from cholec.data.tables.headers import time_name
 from cholec.data.tables.sheet import Sheet
+from cholec.data.tables.time_columns import MANY_ROWS, Roles, dividing_choices, possible_ends
 from cholec.data.track import ROUNDING, Provenance, Track
 from cholec.errors import InputError
 
 _HOLE = 1.5  # a distance between rows of more than so many usual steps leaves the time between unlabelled
-_MANY_ROWS = 20
 _HOUR = 3600
 
 
@@ -30,13 +30,8 @@ class TimedRows:
 
     def conflict(self, row: int, other: int, problem: str) -> InputError:
         """Refuse `row` for its `problem` with the `other`, and offer any column that tells the two apart."""
-        sheet, form, choices = self.sheet, self.provenance.form, {}
-        for column in self.roles.leftover(sheet) if isinstance(form, PhaseForm) else ():
-            cells, reference = sheet.columns[column], sheet.reference(column)
-            if cells[row] != cells[other] and 2 * len(set(cells)) <= len(cells) + 1:
-                choices[form.line(video=reference)] = "this column names the video"
-                for cell in (cells[other], cells[row]):
-                    choices[form.line(where={**form.where, reference: cell.strip()})] = "read only these rows"
+        sheet, form = self.sheet, self.provenance.form
+        choices = dividing_choices(sheet, self.roles, form, [row], [other]) if isinstance(form, PhaseForm) else {}
         return form.ask(str(sheet.error(row, f"{problem} {sheet.place(other)}.")), choices)
 
     def without_repeats(self) -> "TimedRows":
@@ -128,6 +123,31 @@ def _paired_events(rows: TimedRows) -> TimedRows:
     return replace(rows, order=np.array(started), ends=ends)
 
 
+def _refuse_restarts(rows: TimedRows, form: PhaseForm) -> None:
+    """Ask about a leftover column at whose changes the times start again, unless `form` names the start."""
+    restarts = np.flatnonzero(np.diff(rows.starts) < 0) + 1
+    if not len(restarts) or form.start is not None or rows.roles.start is None:
+        return
+    choices = dividing_choices(rows.sheet, rows.roles, form, restarts.tolist(), (restarts - 1).tolist())
+    if choices:
+        choices[form.line(start=rows.sheet.reference(rows.roles.start))] = "all rows are one video's, in any order"
+        raise form.ask(f"{rows.provenance}: its times start again wherever another column changes.", choices)
+
+
+def _refuse_ends_and_lengths(rows: TimedRows, form: PhaseForm) -> None:
+    """One number for each phase could be its end or its length. Starts rise, and begin at 0 or are so headed."""
+    assert rows.roles.start is not None
+    name = time_name(rows.sheet.header[rows.roles.start])
+    rise = (np.diff(rows.starts) >= 0).all()
+    if name.edge == "start" or rows.starts.min() == 0 or (rise and (name.certain or rows.starts[0] == 1)):
+        return
+    raise form.ask(
+        f"{rows.provenance}: its numbers could be where phases start, where they end, or how long they last. "
+        "Ends and lengths need a column of starts beside them.",
+        {form.line(rows="starts"): "they are where phases start"},
+    )
+
+
 def _frames_or_starts(rows: TimedRows, form: PhaseForm) -> Rows:
     """Tell whether `rows`, which have no ends, sample the video or mark where phases start. `form` words any question.
 
@@ -141,10 +161,11 @@ def _frames_or_starts(rows: TimedRows, form: PhaseForm) -> Rows:
     regular = 10 * holes <= len(gaps)
     if step <= 1 and len(gaps) and (mostly_repeats or not holes):
         return "frames"
-    if regular and (len(starts) >= _MANY_ROWS or (mostly_repeats and gaps.min() * _HOLE >= step)):
+    if regular and (len(starts) >= MANY_ROWS or (mostly_repeats and gaps.min() * _HOLE >= step)):
         return "frames"
     ends = possible_ends(rows.sheet, rows.roles, form)
     if not repeats and not ends:
+        _refuse_ends_and_lengths(rows, form)
         return "starts"
     as_starts = {form.line(rows="starts"): "each row holds until the next"}
     as_frames = {form.line(rows="frames", step=1, partial=True): "each row labels only its own frame or second"}
@@ -169,9 +190,10 @@ def _kind_of(rows: TimedRows, form: PhaseForm) -> Rows:
 
 def phase_track(rows: TimedRows, form: PhaseForm) -> Track:
     """Make a track of a phase table's `rows`, which are of the kind that `form` states or else that they show."""
+    _refuse_restarts(rows, form)
     kind = _kind_of(rows, form)
     provenance = replace(rows.provenance, rows=kind)
-    if kind == "frames" and form.rows is None and len(rows.order) < _MANY_ROWS:  # so few may be regular by chance
+    if kind == "frames" and form.rows is None and len(rows.order) < MANY_ROWS:  # so few may be regular by chance
         rereadings = {form.line(rows="starts"): "each row holds until the next"} | provenance.counting.rereadings
         provenance = replace(provenance, counting=replace(provenance.counting, rereadings=rereadings))
     rows = replace(rows, provenance=provenance)

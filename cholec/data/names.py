@@ -92,8 +92,8 @@ def _words(name: str) -> str:
     return "".join(f" {int(word) if word.isdigit() else word}" for word in words) + " "
 
 
-def _telling_numbers(names: Collection[str]) -> dict[str, int | None]:
-    """Each name's last number, passing over any that all the names end with, as the 50 of `case1_resnet50`."""
+def telling_numbers(names: Collection[str]) -> dict[str, int | None]:
+    """Return the last number in each of `names`, but for any that all end with, as the 50 of `case1_resnet50`."""
     numbers = {name: list(map(int, _NUMBER.findall(name))) for name in names}
     lists = list(numbers.values())
     while len(lists) > 1 and all(len(each) > 1 and each[-1] == lists[0][-1] for each in lists):
@@ -108,7 +108,7 @@ class _Videos:
     def __init__(self, ids: Collection[str]) -> None:
         self._plain = {video: plain(video) for video in ids}
         self._words = {video: _words(video) for video in ids}
-        self._numbers = _telling_numbers(ids)
+        self._numbers = telling_numbers(ids)
         self._letters = {_NUMBER.sub("", name) for name in self._plain.values()}
 
     def _within(self, name: str) -> list[str]:
@@ -123,6 +123,7 @@ class _Videos:
             return [name]
         spelled, words = plain(name), _words(name)
         same = [video for video, own in self._plain.items() if own == spelled]
+        same = [video for video in same if self._words[video] == words] or same  # `1-11` is not `11-1`
         around = [video for video, own in self._words.items() if number is not None and words in own]
         numbered = [video for video, own in self._numbers.items() if number is not None and own == number]
         found = same or self._within(name) or around
@@ -138,14 +139,15 @@ def match(ids: Collection[str], items: Sequence[tuple[str, Path, Item]]) -> tupl
 
     `ids` are the videos' names. Each of `items` is its own name, the path that it came from, and the item.
     """
-    videos, numbers = _Videos(ids), _telling_numbers({name for name, _, _ in items})
+    videos, numbers = _Videos(ids), telling_numbers({name for name, _, _ in items})
     folders = Counter(path.parent for _, path, _ in items)
     matched: dict[str, Item] = {}
     sources: dict[str, Path] = {}
     strays = []
     for name, path, item in items:
         own_folder = path.parent.name if folders[path.parent] == 1 else ""
-        owners = videos.owners(name, own_folder, numbers[name])
+        with_folder = f"{path.parent.name}_{name}"  # as `by_id` calls namesakes
+        owners = videos.owners(with_folder if with_folder in ids else name, own_folder, numbers[name])
         if len(owners) > 1:
             raise InputError(f"{path} could belong to {' or '.join(owners[:3])}. Give it its video's name.")
         if not owners:

@@ -1,6 +1,7 @@
 """What is stored about a dataset: its phases, tools, rates, split and groups. The defaults are Cholec80's."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Literal, Self
 
@@ -10,7 +11,7 @@ from cholec.settings import Document, Settings, Tree
 
 UNLABELLED = -1
 CHOLEC80_FPS = 25.0
-USUAL_RATES = (25, 30, 1, 2, 3, 5, 10, 15, 20, 24, 50, 60, 29.97, 59.94)  # of frames, commonest first
+USUAL_RATES = (25, 30, 1, 2, 3, 5, 10, 15, 20, 24, 50, 60, 29.97, 59.94, 0.5, 0.25, 0.2)  # of frames, commonest first
 CHOLEC80_PHASES = (
     "Preparation",
     "CalotTriangleDissection",
@@ -25,7 +26,7 @@ CHOLEC80_TOOLS = ("Grasper", "Bipolar", "Hook", "Scissors", "Clipper", "Irrigato
 
 def plain(name: str) -> str:
     """Return `name` without its letter case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold())
 
 
 class Procedure(Settings):

@@ -17,6 +17,8 @@ from cholec.errors import InputError
 SLACK = 1.5  # seconds by which two sources of one video may differ, besides their own steps
 _SHORTEST_VIDEO = 5  # seconds. Within the slack, any small number of milliseconds would fit any other.
 _FEW_MINUTES = 300 * CHOLEC80_FPS  # frames
+_OTHER_CAMERAS = {24, 29, 30, 59, 60}  # steps between entries a second apart, at other rates than Cholec80's
+_OTHER_RATES = {10, 12, 15, 20, 50}  # the same, where that could also be some of Cholec80's frames
 Units = tuple[Unit, ...]  # one for each span
 
 
@@ -164,11 +166,12 @@ def _unit_choices(span: Span, longest: float) -> dict[str, str]:
     for unit in dict.fromkeys([*span.counting.units, *(() if span.counting.named == "frames" else ["minutes"])]):
         if span.seconds(unit) > longest:
             continue
-        lasts = f"it lasts {_duration(span.seconds(unit))}"
         if unit == "frames" and not span.rate_is_known and span.counting.units[0] == unit:
-            choices[f"{span.rate_settings[0]}{span.fps:g}"] = f"frames at that rate, or give their own: {lasts}"
+            rate = span.step if span.step in _OTHER_CAMERAS | _OTHER_RATES else span.fps
+            meaning = f"frames at that rate, or give their own: it lasts {_duration(span.extent / rate)}"
+            choices[f"{span.rate_settings[0]}{rate:g}"] = meaning
         else:
-            choices[span.form.line(unit=unit)] = lasts
+            choices[span.form.line(unit=unit)] = f"it lasts {_duration(span.seconds(unit))}"
     return choices
 
 
@@ -205,8 +208,13 @@ def _check_early_end(fit: Fit, known: Length | None) -> None:
     if guessed and len(counted) < len(pairs):
         own_rate = {f"{guessed[0].rate_settings[0]}{guessed[0].fps:g}": "it ends early; or give the frames' own rate"}
         raise early.form.ask(problem, other_rates | own_rate)
-    if other_rates and unit == "frames" and early.rate_from != "user" and not early.form.partial:
-        raise early.form.ask(problem, other_rates | {early.form.line(partial=True): "the rest is unlabelled"})
+    partial = {early.form.line(partial=True): "the rest is unlabelled"}
+    if early.form.partial or early.open_ended:
+        return
+    if other_rates and early.rate_from != "user":
+        raise early.form.ask(problem, other_rates | partial)
+    if known is None and 2 * early.seconds(unit) < fit.length.seconds:
+        raise early.form.ask(f"{problem} If the longer one counts frames at another rate, give that rate.", partial)
 
 
 def _with_early_ends(spans: Sequence[Span], fits: list[Fit], known: Length | None) -> Fit:
@@ -218,12 +226,12 @@ def _with_early_ends(spans: Sequence[Span], fits: list[Fit], known: Length | Non
     fit = (covering or possible)[0]
     for index, span in enumerate(spans):
         has_readings = len({other.lengths[index] for other in possible}) > 1
-        could_be_minutes = span.counting.named is None and span.seconds("minutes") <= fit.length.seconds + 60
+        unit_is_a_guess = len(span.counting.units) > 1 and span.counting.named != "frames" and fit.shortfalls[index]
         could_be_hours = abs(60 * fit.lengths[index] - fit.length.seconds) <= 60 and not span.form.partial
         if not covering and could_be_hours and span.counting.rereadings:
             choices = span.counting.rereadings | {span.form.line(partial=True): "the rest is unlabelled"}
             raise span.form.ask(f"{span.source}: covers a sixtieth of {fit.length.source}.", choices)
-        if not covering and (has_readings or could_be_minutes):
+        if not covering and (has_readings or unit_is_a_guess):
             problem = f"{span.source}: its numbers have no unit in which they end with {fit.length.source}."
             raise span.form.ask(problem, _unit_choices(span, fit.length.seconds + 60 if known else MAX_SECONDS))
     _check_early_end(fit, known)
@@ -243,9 +251,13 @@ def settle(spans: Sequence[Span], known: Length | None) -> Fit:
 def _looks_like_cholec80(spans: Sequence[Span], typical_extent: float) -> bool:
     """Whether the numbers step by a second at 25 frames, or are too many to be anything but frames."""
     steps = {span.step for span in spans if span.counting.named == "frames"}
-    if steps & {24, 29, 30, 59, 60}:  # a row for each second at another rate
+    if steps & _OTHER_CAMERAS:
         return False
-    if max(steps, default=0) >= 10 or any(span.step in (25, 50) for span in spans):
+    if any(span.step == CHOLEC80_FPS for span in spans):
+        return True
+    if spans[0].step in _OTHER_RATES:
+        return False
+    if max(steps, default=0) >= 10:
         return True
     if max(span.extent for span in spans) < _FEW_MINUTES:
         return False

@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import shlex
 from itertools import groupby
@@ -124,6 +125,12 @@ SCORED_FILES = {  # predictions, truth, and the advice that is true where there 
     "a label a line": (lines("", "{guess}"), IN_FRAMES, None),
     "frames and seconds": (lines("frame,seconds,phase", "{f30},{t},{guess}"), IN_FRAMES, None),
     "label and another": (lines("frame,label,tecno", "{f},{name},{guess}"), IN_FRAMES, "tecno"),
+    "names and other ids": (lines("frame,phase,phase_id", "{f},{name},{guess}"), IN_FRAMES, "phase: phase_id"),
+    "named after a score": (lines("frame,label,most_probable", "{f},{true},{guess}"), IN_FRAMES, "phase: most"),
+    "an expected output": (lines("frame,expected_output,net", "{f},{true},{guess}"), IN_FRAMES, None),
+    "two outputs": (lines("frame,model_label,output", "{f},{true},{guess}"), IN_FRAMES, "phase: output"),
+    "no frames": (lines("gt,pred", "{true},{guess}"), IN_FRAMES, None),
+    "a latency": (lines("time_ms,frame,pred", "3{guess},{f},{guess}"), IN_FRAMES, None),
     "no header": (lines("", "{f},{true},{guess}"), IN_FRAMES, "phase: 3"),
     "two predictions": (lines("frame,pred,pred_smooth", "{f},0,{guess}"), IN_FRAMES, "smooth"),
     "predictions at 30": (lines("Frame,Phase", "{f30},{guess}"), IN_FRAMES, "--fps 30"),
@@ -144,6 +151,33 @@ def test_predictions_are_scored_rightly_at_once_or_with_the_option_that_the_refu
     assert scores["accuracy"] == pytest.approx(68 / 70)
     assert scores["notes"] == ["No predictions for: video50."]
     assert [reading["part"] for reading in scores["read"]] == ["predictions", "truth"]
+
+
+def test_the_truth_among_predictions_is_not_scored_as_them(tmp_path):
+    guesses = [0] * 16 + SECONDS[16:]
+    probabilities = [",".join("0.4" if phase == guess else "0.1" for phase in range(7)) for guess in guesses]
+    with_labels = [f"{25 * t},{SECONDS[t]},{probabilities[t]}" for t in range(70)]
+    files = {"truth.txt": IN_FRAMES, "both.json": json.dumps({"phases": SECONDS, "predictions": guesses})}
+    files["gt.csv"] = lines("frame,ground_truth", "{f},{true}")
+    files["probabilities.csv"] = "\n".join(["frame,label,a,b,c,d,e,f,g", *with_labels])
+    write(tmp_path, files)
+    assert score(tmp_path / "both.json", tmp_path / "truth.txt")["accuracy"] == pytest.approx(58 / 70)
+    for name in ("gt.csv", "probabilities.csv"):
+        with pytest.raises(InputError, match="could be the truth"):
+            score(tmp_path / name, tmp_path / "truth.txt")
+
+
+def test_ms_tcns_predictions_need_no_suffix(tmp_path):
+    content = "### Frame level recognition: ###\n" + " ".join(PHASES[phase] for phase in SECONDS)
+    write(tmp_path, {"guess/video01": content, "truth/video01.txt": IN_FRAMES})
+    assert score(tmp_path / "guess", tmp_path / "truth")["accuracy"] == 1
+
+
+def test_a_prediction_every_two_seconds_is_offered_its_own_rate(tmp_path):
+    write(tmp_path, {"guess.txt": "\n".join(map(str, SECONDS[::2])), "truth.txt": IN_FRAMES})
+    files = tmp_path / "guess.txt", tmp_path / "truth.txt"
+    assert advice(lambda: score(*files), "--fps").startswith("--fps 0.5 ")
+    assert score(*files, fps=0.5)["accuracy"] == 1
 
 
 def test_the_predictions_rate_settles_that_of_a_truth_with_as_many_rows(tmp_path):

@@ -32,10 +32,11 @@ VIDEO = re.compile(
 )
 LABEL = re.compile(r"phase|label|step|class|behaviou?r|gesture|action|activity|stage|annotation")
 PREDICTION = re.compile(r"pred|estimat|output|model|hypothesis|yhat")
-TRUTH = re.compile(r"true|truth|^gt|gt$|target|actual|reference")
-NOT_A_PHASE = re.compile(r"conf(?!irm)|prob|score|logit|entropy|certainty|tool|instrument")
+TRUTH = re.compile(r"true|truth|^gt|gt$|target|actual|expected|reference")
+NOT_A_PHASE = re.compile(r"(conf|confidence|prob|probability|score|logit|entropy|certainty)s?\d*$|tool|instrument")
 UNIT = re.compile(r"(time)?units?")
-RATE = re.compile(r"fps|framerate")
+RATE = re.compile(r"(video)?(fps|framerate)")
+ABOUT_TIMES = re.compile(f"{UNIT.pattern}|{RATE.pattern}")
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,17 @@ def time_name(name: str) -> TimeName:
     edges = [edge for edge, names in _EDGES.items() if words & set(names.split())]
     units = [unit for unit, names in _UNITS.items() if words & set(names.split())]
     says_time = bool(words & set(_TIME.split()))
+    if edges:  # `Start 2` is a second start
+        words = {word for word in words if not word.isdigit()}
     certain = words <= set(_WORDS) and len(edges) <= 1 and bool(edges or units or says_time)
     return TimeName(edges[0] if edges else None, units[0] if units else None, says_time, certain)
 
 
+def is_label(name: str) -> bool:
+    """Return whether a `name`, without its letter case and punctuation, is one that labels or predictions have."""
+    return bool(LABEL.search(name) or PREDICTION.search(name) or TRUTH.fullmatch(name))
+
+
 def is_column_name(name: str) -> bool:
     """Return whether `name` is one that marks its row as a header."""
-    return time_name(name).certain or bool(LABEL.search(plain(name)) or PREDICTION.search(plain(name)))
+    return time_name(name).certain or is_label(plain(name))

@@ -12,12 +12,17 @@ from cholec.data.forms import Column, TableForm
 from cholec.data.names import video_in_cell
 from cholec.data.procedure import plain
 from cholec.data.tables import headers
-from cholec.data.tables.formats import Grid, read_grids
+from cholec.data.tables.grid import Grid
+from cholec.data.tables.json_file import read_json
+from cholec.data.tables.text_file import read_text_table
+from cholec.data.tables.workbook import read_workbook
 from cholec.errors import InputError, suggestion
 
 PICTURE_NAME = re.compile(r".*?(\d+)\D*\.(?:png|jpe?g)\s*", re.IGNORECASE)
 _NUMBER = re.compile(r"\s*[-+]?\.?\d[\d.,:' \xa0\u202f]*(e[-+]?\d+)?\s*", re.IGNORECASE)
-_TABLE_OF_ALL = re.compile(r"(all|phase|tool|ground)?(annotation|label|phase|tool|segment|prediction|truth|data)s?")
+_TABLE_OF_ALL = re.compile(  # names of files that do not name a video
+    r"(all|train|val|test|gt|ground|truth|data|phases?|tools?|annotations?|labels?|segments?|predictions?|results?)+"
+)
 _HEADER_SEARCH_ROWS = 50
 _SAMPLED_CELLS = 200
 
@@ -71,6 +76,10 @@ class Sheet:
         """Return some cells from all over `column`, without the empty ones."""
         cells = self.columns[column]
         return [cell.strip() for cell in cells[:: 1 + len(cells) // _SAMPLED_CELLS] if cell.strip()]
+
+    def examples(self, column: int) -> str:
+        """Return a few cells of `column`, to quote in a question."""
+        return f"{', '.join(list(dict.fromkeys(self.sample(column)))[:3])!r:.80}"
 
     def is_numeric(self, column: int) -> bool:
         """Return whether at least half of `column` is numbers or times, so that a bad cell does not hide its role."""
@@ -166,6 +175,14 @@ def _filtered(sheet: Sheet, form: TableForm) -> Sheet:
     return sheet
 
 
+def _pictures_of_several_videos(cells: Sequence[str]) -> bool:
+    """Whether `cells` name pictures, and different ones have the same number."""
+    if not PICTURE_NAME.fullmatch(cells[0][-60:]):
+        return False
+    pictures = [found for found in (PICTURE_NAME.fullmatch(cell[-60:]) for cell in set(cells)) if found]
+    return 1 < len({picture[1] for picture in pictures}) < len(pictures)
+
+
 def _video_column(sheet: Sheet, form: TableForm) -> int | None:
     """The column that divides the rows among videos. One that repeats a single name leaves that to the file's name."""
     if form.video is not None:
@@ -176,20 +193,41 @@ def _video_column(sheet: Sheet, form: TableForm) -> int | None:
         videos = {cell.strip() for cell in set(cells)} - {""}
         if 1 < len(videos) < len(cells) or (videos and _TABLE_OF_ALL.fullmatch(plain(sheet.path.stem))):
             return column
-    return None
+    return next((column for column, cells in enumerate(sheet.columns) if _pictures_of_several_videos(cells)), None)
+
+
+def _video_names(cells: Collection[str]) -> dict[str, str]:
+    """The video in each of `cells`: its file's name without a picture's number, or its folder's if all are alike."""
+    names = {}
+    for cell in cells:
+        name = video_in_cell(cell)
+        picture = PICTURE_NAME.fullmatch(name[:255])
+        names[cell] = name[: picture.start(1)].rstrip("-_ .") if picture else name
+    if len(set(names.values())) > 1:
+        return names
+    folders = {cell: video_in_cell(re.sub(r"[/\\]?[^/\\]*$", "", cell[-255:], count=1)) for cell in cells}
+    return folders if len(set(folders.values())) > 1 else names
 
 
 def _by_video(sheet: Sheet, form: TableForm) -> list[Sheet]:
     column = _video_column(sheet, form)
     if column is None:
         return [sheet]
-    names = {cell: video_in_cell(cell) for cell in set(sheet.columns[column])}
+    names = _video_names(set(sheet.columns[column]))
     rows = defaultdict(list)
     for row, cell in enumerate(sheet.columns[column]):
         if not names[cell]:
-            raise sheet.error(row, f"names no video under {sheet.reference(column)}.")
+            raise sheet.error(row, f"names no video under {sheet.reference(column)}. Every row needs one.")
         rows[names[cell]].append(row)
     return [replace(sheet.only(own), video=video) for video, own in rows.items()]
+
+
+def _grids(path: Path, form: TableForm) -> list[Grid]:
+    if path.suffix.lower() == ".xlsx":
+        return read_workbook(path, form)
+    if path.suffix.lower() == ".json":
+        return read_json(path, form)
+    return [read_text_table(path)]
 
 
 def read_sheets(path: Path, form: TableForm, labels: Collection[str] = (), names: Collection[str] = ()) -> list[Sheet]:
@@ -204,7 +242,7 @@ def read_sheets(path: Path, form: TableForm, labels: Collection[str] = (), names
     stated = [value for value in dict(form).values() if isinstance(value, str)]
     known_labels, known_names = set(map(plain, labels)), set(map(plain, [*names, *stated])) - {""}
     sheets = []
-    for grid in read_grids(path, form):
+    for grid in _grids(path, form):
         sheet = _sheet(path, grid, known_labels, known_names)
         sheets += _by_video(_filtered(sheet, form), form)
     if not sheets:

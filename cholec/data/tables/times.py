@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -57,6 +58,12 @@ def numbers(cells: Sequence[str], decimal: str = ".", clock: str | None = None) 
         except ValueError:
             pass
     return np.array([_number(cell, decimal, clock) for cell in cells])
+
+
+def rough_numbers(cells: Sequence[str]) -> np.ndarray:
+    """Return `cells` as numbers that are good enough to compare columns, before the decimal mark is settled."""
+    values = numbers([cell.replace(",", ".") for cell in cells] if "," in "".join(cells) else cells)
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def _decimal_mark(sheet: Sheet, cells: list[str], unit: Unit | None, form: TableForm) -> str:
@@ -139,10 +146,11 @@ def read_times(sheet: Sheet, columns: Sequence[int], form: TableForm) -> tuple[l
     headed = next((name.unit for name in names if name.unit), None) or _unit_in_a_column(sheet)
     stated = form.unit if headed in (None, "frames") or form.start is not None else None
     named = stated or headed
-    cells = [cell for column in columns for cell in sheet.columns[column]] if len(columns) > 1 else None
-    cells = cells or list(sheet.columns[columns[0]])
+    cells = list(chain.from_iterable(sheet.columns[column] for column in columns))
     text = "".join(cells)
     clocks = [cell for cell in cells if ":" in cell and not PICTURE_NAME.fullmatch(cell[-60:])] if ":" in text else []
+    if not clocks and re.search(r"\b(mm|min)[.,](ss|sec)", sheet.header[columns[0]], re.IGNORECASE):
+        raise InputError(f"{sheet.path}: minutes and seconds need a colon between them, as in 5:30.")
     decimal = form.decimal or ("." if text.isdigit() else _decimal_mark(sheet, cells, named, form))
     clock = form.clock or ("h:mm" if re.search(r"h:mm(?!:)", sheet.header[columns[0]]) else None)
     values = [numbers(sheet.columns[column], decimal, clock) for column in columns]

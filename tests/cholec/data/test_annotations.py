@@ -7,7 +7,7 @@ from cholec.data.forms import PhaseForm, ToolForm
 from cholec.data.inputs import open_tools
 from cholec.data.procedure import CHOLEC80_PHASES as PHASES
 from cholec.data.procedure import CHOLEC80_TOOLS as TOOLS
-from cholec.data.tables import formats
+from cholec.data.tables import grid
 from cholec.errors import InputError
 
 SECONDS = [0] * 4 + [1] * 30 + [2] * 5 + [6] * 31
@@ -133,7 +133,7 @@ def test_faults_are_named(tmp_path, content, message):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (file := tmp_path / "huge.txt").open("wb") as sparse:
-        sparse.truncate(formats.MAX_BYTES + 1)
+        sparse.truncate(grid.MAX_BYTES + 1)
     with pytest.raises(InputError, match="limit"):
         phases_in(file)
 

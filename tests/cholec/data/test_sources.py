@@ -26,6 +26,9 @@ def frames(folder, seconds, name="{:06}.png"):
         (["video01.txt", "video50.txt"], ["video01_h264_50.mp4", "video50_h264_50.mp4"]),
         (["labels_1_v2.txt", "labels_2_v2.txt"], ["case1.mp4", "case2.mp4"]),
         (["train/a1.txt", "test/a2.txt"], ["bern/a1.mp4", "paris/2024/a2.mp4"]),
+        (["bern/01.csv", "paris/01.csv"], ["bern/01.mp4", "paris/01.mp4"]),
+        (["1-11.csv", "11-1.csv"], ["1_11.mp4", "11_1.mp4"]),
+        (["M\xfcller.csv", "\xd6z.csv"], ["Mu\u0308ller.mp4", "O\u0308z.mp4"]),
         (["case1/phases.txt", "case2/phases.txt"], ["case1/clip2.mp4", "case2/clip1.mp4"]),
     ],
 )
@@ -96,6 +99,22 @@ def test_a_missing_frame_is_unlabelled_and_said(tmp_path, place):
     assert store[8] == store[9] != store[10]
 
 
+@pytest.mark.parametrize("name", ["{}_224x224.png", "{}.000.png", "{}000ms.png"])
+def test_a_frames_number_is_the_one_that_changes(tmp_path, name):
+    assert runs_of(dataset(tmp_path, frames("frames/v1", range(24), name))) == {"v1": RUNS}
+
+
+def test_two_pictures_a_second_are_not_taken_for_a_video_of_twice_the_length(tmp_path):
+    folder = dataset(tmp_path, {f"frames/v1/{number}.png": picture() for number in range(48)})
+    follow(folder, "fps: 2 ")
+    assert runs_of(folder) == {"v1": RUNS}
+
+
+def test_a_pattern_that_finds_no_group_is_refused(tmp_path):
+    with pytest.raises(InputError, match="finds no group"):
+        prepared(dataset(tmp_path, {"dataset.yaml": ABC + "group_pattern: '_([A-Z])'"}))
+
+
 def test_too_few_frames_for_the_sample_rate_are_refused(tmp_path):
     folder = dataset(tmp_path, frames("frames/v1", range(0, 24, 4)) | {"dataset.yaml": ABC + "sample_rate: 1"})
     follow(folder, "sample_rate: 0.25")
@@ -136,6 +155,7 @@ def test_features_of_another_length_are_asked_about(tmp_path, shape, true, runs)
     [
         "groups: {Ann: 1-2, Bob: [Bob_3]}",
         "groups: {Ann_1: Ann, Ann_2: Ann, Bob_3: Bob}",
+        "groups: {Ann_1.mp4: Ann, Ann_2.mp4: ann, Bob_3.mp4: Bob, Bob_4.mp4: Bob}",
         "group_pattern: '([A-Za-z]+)_'",
         "video_table: {files: who.csv, video: id, group: surgeon}",
     ],
