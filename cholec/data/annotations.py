@@ -15,8 +15,9 @@ from cholec.data.procedure import UNLABELLED, USUAL_RATES, plain
 from cholec.data.tables import headers
 from cholec.data.tables.headers import time_name
 from cholec.data.tables.phase_column import find_phase_column, phase_id
-from cholec.data.tables.sheet import Sheet, read_sheets
-from cholec.data.tables.time_columns import Roles, headed_times, roles_by_content, roles_by_header
+from cholec.data.tables.reading import read_sheets
+from cholec.data.tables.sheet import Sheet
+from cholec.data.tables.time_columns import Roles, headed_start, headed_times, roles_by_content, roles_by_header
 from cholec.data.tables.times import Counting, read_times, rough_numbers
 from cholec.data.track import Provenance, Track
 from cholec.errors import InputError, suggestion
@@ -245,10 +246,11 @@ def _tool_track(sheet: Sheet, tools: Sequence[str], form: ToolForm) -> Track:
     columns = _tool_columns(sheet, tools, form)
     present = [_presence(sheet, column, tool, form) for tool, column in zip(tools, columns, strict=True)]
     others = [column for column in range(len(sheet.columns)) if column not in columns and sheet.is_numeric(column)]
-    headed = [column for column in headed_times(sheet, None) + headed_times(sheet, "start") if column in others]
     if form.start is None and (not others or headed_times(sheet, "end")):
         raise InputError(f"{sheet.path}: needs a row for each frame or second, with its number, and no segments.")
-    start = min(headed or others) if form.start is None else sheet.find(form.start)
+    start = headed_start(sheet, others, form) if form.start is None else sheet.find(form.start)
+    if start is None:
+        start = others[0]
     (starts,), counting = read_times(sheet, [start], form)
     provenance = Provenance(sheet.path, sheet.video, form, "frames", _references(sheet, Roles(start=start)), counting)
     values = np.array(present, np.int8).T

@@ -9,7 +9,8 @@ from cholec.data.forms import SECONDS_IN
 from cholec.data.names import match, video_in_cell
 from cholec.data.procedure import plain
 from cholec.data.splits import Groups, select
-from cholec.data.tables.sheet import Sheet, read_sheets
+from cholec.data.tables.reading import read_sheets
+from cholec.data.tables.sheet import Sheet
 from cholec.data.tables.times import read_times
 from cholec.data.units import Length
 from cholec.errors import InputError

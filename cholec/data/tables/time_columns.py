@@ -9,7 +9,7 @@ from cholec.data.forms import PhaseForm, TableForm
 from cholec.data.procedure import plain
 from cholec.data.tables import headers
 from cholec.data.tables.headers import Edge, time_name
-from cholec.data.tables.sheet import PICTURE_NAME, Sheet
+from cholec.data.tables.sheet import Sheet, picture_number
 from cholec.data.tables.times import rough_numbers
 from cholec.errors import InputError
 
@@ -61,8 +61,10 @@ def _adds_nothing(own: np.ndarray, other: np.ndarray) -> bool:
     return bool(in_step and own.min() / reach <= other.min() / other_reach + tolerance)
 
 
-def _one_of(sheet: Sheet, columns: list[int], role: Edge, form: PhaseForm) -> int | None:
+def _one_of(sheet: Sheet, columns: list[int], role: Edge, form: TableForm) -> int | None:
     """The first of the `columns` that are headed as this `role`, provided that the others add nothing to it."""
+    if len(columns) > 1:  # a timecode such as 00:01:10:00 is not read, and gives way to a column that is
+        columns = [column for column in columns if np.isfinite(rough_numbers(sheet.sample(column))).any()] or columns
     if len(columns) > 1:
         own, *others = (rough_numbers(sheet.columns[column]) for column in columns)
         are_namesakes = len({sheet.name(column).rstrip("0123456789") for column in columns}) < len(columns)
@@ -83,13 +85,20 @@ def _unit_of(sheet: Sheet, column: int) -> str | None:
     return time_name(sheet.header[column]).unit
 
 
-def _headed_start(sheet: Sheet, roles: Roles, form: PhaseForm) -> int | None:
-    free = roles.leftover(sheet)
+def headed_start(sheet: Sheet, free: list[int], form: TableForm) -> int | None:
+    """Return the column that is headed as the start, or else as the frame or time, if there is one.
+
+    Args:
+        sheet: One video's rows.
+        free: Those of its columns that have no role yet.
+        form: What the user stated.
+    """
     columns = [column for column in headed_times(sheet, "start") if column in free]
     if not columns:
         columns = [column for column in headed_times(sheet, None) if column in free]
-        if len(columns) > 1:  # one that repeats itself is a coarser time, or how long a model took
-            columns = [column for column in columns if len(set(sheet.columns[column])) == len(sheet.lines)] or columns
+        if len(columns) > 1 and len(sheet.lines) >= MANY_ROWS:  # the others are coarser, or how long a model took
+            rising = [column for column in columns if (np.diff(rough_numbers(sheet.columns[column])) > 0).all()]
+            columns = rising or columns
     units_of_ends = {_unit_of(sheet, column) for column in headed_times(sheet, "end")}
     columns.sort(key=lambda column: _unit_of(sheet, column) not in units_of_ends)
     return _one_of(sheet, columns, "start", form)
@@ -117,7 +126,7 @@ def roles_by_header(sheet: Sheet, form: PhaseForm) -> Roles:
     if form.rows == "lines":
         return roles
     if roles.start is None:
-        roles = replace(roles, start=_headed_start(sheet, roles, form))
+        roles = replace(roles, start=headed_start(sheet, roles.leftover(sheet), form))
     events = [i for i in range(len(sheet.columns)) if set(map(plain, sheet.sample(i))) == {"start", "stop"}]
     if events and form.rows in (None, "events"):
         return replace(roles, event=events[0])
@@ -133,7 +142,7 @@ def _could_be_times(sheet: Sheet, column: int) -> bool:
     if about_times.edge or about_times.unit or about_times.says_time:
         return True
     is_something_else = headers.is_label(name) or headers.NOT_A_PHASE.search(name) or headers.VIDEO.fullmatch(name)
-    return not is_something_else or bool(PICTURE_NAME.fullmatch(sheet.columns[column][0][-60:]))
+    return not is_something_else or bool(picture_number(sheet.columns[column][0]))
 
 
 def _unheaded_times(sheet: Sheet, roles: Roles) -> dict[int, np.ndarray]:

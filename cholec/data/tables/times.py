@@ -9,7 +9,7 @@ import numpy as np
 
 from cholec.data.forms import TableForm, Unit
 from cholec.data.tables.headers import UNIT, time_name
-from cholec.data.tables.sheet import PICTURE_NAME, Sheet
+from cholec.data.tables.sheet import Sheet, picture_number
 from cholec.errors import InputError
 
 MAX_POSITION = 1_000_000_000
@@ -27,9 +27,9 @@ class Counting:
 
 
 def _number(cell: str, decimal: str, clock: str | None) -> float:
-    picture = PICTURE_NAME.fullmatch(cell[-60:])
+    picture = picture_number(cell)
     if picture:
-        return float(picture[1])
+        return float(picture)
     cell = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", cell)
     if ":" not in cell:
         cell = cell.replace("," if decimal == "." else ".", "")
@@ -68,7 +68,7 @@ def rough_numbers(cells: Sequence[str]) -> np.ndarray:
 
 def _decimal_mark(sheet: Sheet, cells: list[str], unit: Unit | None, form: TableForm) -> str:
     """`0,000` and `6,5` can only be decimals, and frame numbers are whole. `1,500` alone could be either."""
-    plain_numbers = [cell for cell in cells if ":" not in cell and not PICTURE_NAME.fullmatch(cell[-60:])]
+    plain_numbers = [cell for cell in cells if ":" not in cell and not picture_number(cell)]
     with_comma = [cell for cell in plain_numbers if "," in cell]
     with_point = [cell for cell in plain_numbers if "." in cell]
     with_both = [cell for cell in with_comma if "." in cell]
@@ -148,7 +148,7 @@ def read_times(sheet: Sheet, columns: Sequence[int], form: TableForm) -> tuple[l
     named = stated or headed
     cells = list(chain.from_iterable(sheet.columns[column] for column in columns))
     text = "".join(cells)
-    clocks = [cell for cell in cells if ":" in cell and not PICTURE_NAME.fullmatch(cell[-60:])] if ":" in text else []
+    clocks = [cell for cell in cells if ":" in cell and not picture_number(cell)] if ":" in text else []
     if not clocks and re.search(r"\b(mm|min)[.,](ss|sec)", sheet.header[columns[0]], re.IGNORECASE):
         raise InputError(f"{sheet.path}: minutes and seconds need a colon between them, as in 5:30.")
     decimal = form.decimal or ("." if text.isdigit() else _decimal_mark(sheet, cells, named, form))
@@ -160,7 +160,7 @@ def read_times(sheet: Sheet, columns: Sequence[int], form: TableForm) -> tuple[l
         return values, Counting(("seconds",), "seconds", _clock_rereadings(sheet, clocks, form))
     if stated:
         return values, Counting((stated,), stated)
-    if not named and PICTURE_NAME.fullmatch(cells[0][-60:]):
+    if not named and picture_number(cells[0]):
         named = "frames"
     whole = not any((own % 1).any() for own in values)
     return values, _counting(named, any(name.says_time for name in names), whole)

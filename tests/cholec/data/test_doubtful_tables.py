@@ -16,6 +16,8 @@ READ_AT_ONCE = {  # the file, and the length of its video if it has one
     "an offset of nothing": (table("offset,start_s,end_s,phase", "0,{a},{b},{name}"), 24),
     "a headed duration": (table("Name,In,Out,Duration", "{name},0:{a:02},0:{b:02},0:{n:02}"), 24),
     "a text that is headed as a label": (table("start_s,end_s,label,annotation_by", "{a},{b},{id},Ann"), 24),
+    "timecodes": (table("Start timecode,Start frame,End frame,Phase", "0:00:{a:02}:00,{fa},{fb},{name}"), 24),
+    "a time that wanders": (per_second("time,frame,phase", "0.{f},{f},{id}"), 24),
     "ids before frames": (per_second("", "{id},{f}"), 24),
     "numpy's ids": (per_second("", "{f:.18e} {id:.18e}"), 24),
     "labels under gt": (per_second("gt", "{name}"), 24),
@@ -36,6 +38,7 @@ ASKED = {  # the file, the length of its video if it has one, and the advice tha
 }
 REFUSED = {
     "minutes and seconds": ("start_min,start_sec,phase\n0,0,0\n1,10,1\n4,5,2", "each time in one cell"),
+    "minutes and seconds alone": ("min,sec,phase\n0,0,0\n1,10,1\n4,10,2", "each time in one cell"),
     "a second segment": ("Phase,Start,End,Start 2,End 2\n0,0,6,12,18\n1,6,12,18,24", "one segment in each row"),
     "min.sec": (table("Start (min.sec),End (min.sec),Phase", "0.{a:02},0.{b:02},{name}"), "need a colon"),
     "ends alone": (table("Phase,Ende", "{name},{b}"), "where they end"),

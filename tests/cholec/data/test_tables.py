@@ -255,9 +255,10 @@ def test_one_table_may_hold_all_videos(tmp_path, name, content, true):
         (per_second("Frame,Knife,Hook", "{f},1,0.5"), "it is absent", [1, 0]),
         (per_second("", "{f},0,1,0,0,0"), "columns", [0, 1]),
         (per_second("Frame,has_hook,has_knife", "{f},1,0"), "columns", [0, 1]),
+        (per_second("image_id,frame,knife,hook", "50{t:02},{f},0,1"), "start: frame", [0, 1]),
         (per_second("time_ms,hook,video,knife", "{ms},1,7,0"), None, [0, 1]),
     ],
-    ids=["half is present", "half is absent", "spare columns", "longer names", "milliseconds"],
+    ids=["half is present", "half is absent", "spare columns", "longer names", "two counts", "milliseconds"],
 )
 def test_tool_tables(tmp_path, content, true, present):
     about = ABC.replace("[]", "[Knife, Hook]")
