@@ -43,13 +43,13 @@ def main(role: str = "", *options: str) -> None:
         sys.exit(__doc__)
     address = os.environ.get("NODE_IP") or socket.gethostbyname(socket.gethostname())
     with private_folder() as folder:
-        os.environ.setdefault("RAY_TMPDIR", str(folder))
         os.environ.update(
             HOME=make_private_home(folder),
             RAY_AUTH_MODE="token",
             RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",  # `ray start` sends one report even with statistics off
         )
         shared = ["--block", "--disable-usage-stats", "--object-store-memory", str(OBJECT_STORE_BYTES)]
+        shared += ["--temp-dir", str(folder / "ray")]  # a worker would otherwise make one like its head's, open to all
         start_node(address, [*shared, *role_options[role], *options])
 
 

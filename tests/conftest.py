@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 for name in ("CHOLEC_WORKSPACE", "CHOLEC_STORAGE_URL", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
     os.environ.pop(name, None)  # tests never touch the developer's own servers
+os.environ["RAY_worker_niceness"] = "0"  # or the workers of one test would wait for every other test
 os.environ["PYTHONPATH"] = str(Path(__file__).parent / "plugin")
 sys.path.append(os.environ["PYTHONPATH"])
 

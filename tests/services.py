@@ -77,9 +77,7 @@ class Cluster:
         # Any free ports, since several nodes and tests share this machine.
         options = ["--num-cpus", cpus, "--num-gpus", gpus, "--min-worker-port", 0, "--max-worker-port", 0]
         options += ["--dashboard-agent-listen-port", 0]
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            options += ["--temp-dir", scratch] if service == "ray-head" else []
-            with background([*prefix, *service_command(service), *options], log, self._own) as process:
-                wait_until(lambda: "block forever" in log.read_text() or process.poll() is not None)
-                assert process.poll() is None, log.read_text()
-                yield process
+        with background([*prefix, *service_command(service), *options], log, self._own) as process:
+            wait_until(lambda: "block forever" in log.read_text() or process.poll() is not None)
+            assert process.poll() is None, log.read_text()
+            yield process

@@ -46,7 +46,7 @@ class Split(Settings):
         groups = self._training_groups()
         if count > len(groups):
             kind = "groups of training videos" if self.groups else "training videos"
-            raise InputError(f"Dealing {count} folds needs at least {count} {kind}; there are {len(groups)}.")
+            raise InputError(f"Dealing {count} parts needs at least {count} {kind}; there are {len(groups)}.")
         parts: list[set[str]] = [set() for _ in range(count)]
         for group in groups:
             min(parts, key=len).update(group)

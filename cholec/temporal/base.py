@@ -75,7 +75,10 @@ def with_history(rows: Tensor, length: int, state: State | None, owner: object) 
 
 
 def with_padded_history(rows: Tensor, length: int, state: State | None, owner: object) -> Tensor:
-    """Like `with_history` for (T, C) rows, but return exactly `length` earlier ones: zeros before the video's start."""
+    """Return (T, C) `rows` after exactly `length` earlier ones, which are zeros before the video's start.
+
+    `state` and `owner` are as for `with_history`.
+    """
     known = with_history(rows, length, state, owner)
     missing = length + len(rows) - len(known)
     return nn.functional.pad(known, (0, 0, missing, 0)) if missing else known

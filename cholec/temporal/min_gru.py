@@ -19,6 +19,7 @@ class MinGRU(Architecture):
     dropout: DropRate = 0.3
 
     def build(self, inputs: int, classes: int) -> PhaseModel:
+        """Return an untrained model for features of the width `inputs`, and so many `classes`."""
         return _Model(self, inputs, classes)
 
 

@@ -78,6 +78,7 @@ class Reader(PhaseModel):
         self.model = model
 
     def forward(self, features: Tensor, state: State | None = None) -> Tensor:
+        """Return the logits of every sample of `features`, with `state` as for `PhaseModel.forward`."""
         stride = self.reading.stride
         if stride == 1:
             return self._read(features, state, subsequence=0)

@@ -22,9 +22,11 @@ class _Recurrent(Architecture):
     carry_state: bool = Field(True, description="Else each window starts from nothing, in training and inference.")
 
     def build(self, inputs: int, classes: int) -> PhaseModel:
+        """Return an untrained model for features of the width `inputs`, and so many `classes`."""
         return _Model(self, inputs, classes)
 
     def history_start(self, sample: int) -> int:
+        """Return where a video may be cut without changing the outputs from `sample` on."""
         return 0 if self.carry_state else sample - sample % self.sequence_length
 
 

@@ -15,9 +15,11 @@ class TeCNO(Architecture):
     dropout: DropRate = 0.5
 
     def build(self, inputs: int, classes: int) -> PhaseModel:
+        """Return an untrained model for features of the width `inputs`, and so many `classes`."""
         return _Model(self, inputs, classes)
 
     def history_start(self, sample: int) -> int:
+        """Return where a video may be cut without changing the outputs from `sample` on."""
         reach_of_a_stage = 2 ** (self.layers + 1) - 2
         return max(0, sample - self.stages * reach_of_a_stage)
 

@@ -25,9 +25,11 @@ class TransSVNet(Architecture):
     tecno_training: Training = Training()
 
     def build(self, inputs: int, classes: int) -> PhaseModel:
+        """Return an untrained model for features of the width `inputs`, and so many `classes`."""
         return _Head(self, inputs, classes)
 
     def history_start(self, sample: int) -> int:
+        """Return where a video may be cut without changing the outputs from `sample` on."""
         return self.tecno.history_start(max(0, sample - self.sequence_length + 1))
 
     def frozen_base(self) -> tuple[Architecture, Training]:

@@ -82,5 +82,4 @@ def phase_domain(search: Search, trials: int) -> Domain:
         models, sweep = phase_models_from(drawn)
         return Recipe(source=sources.get(drawn.get("backbone", ""), default), models=models, sweep=sweep)
 
-    trials = possible_trials(trials, tree, references)
     return Domain("phase_model", tree, references, list(search.plan.warm_start), space.top.sampler, recipe, trials)

@@ -17,7 +17,7 @@ from search.plan import Plan, Search
 from search.planning import leaks
 from search.planning.leaks import Exposure
 from search.planning.levels import untrained_requests
-from search.planning.weights import PinnedWeights, pin_weights, weights_name
+from search.planning.weights import PinnedWeights, pin_weights, require_loaded, weights_name
 from search.space import distributions
 from search.space.definition import Space
 from search.study.storage import ranked, read_records
@@ -48,7 +48,10 @@ def _borrowed_backbones(workspace: Workspace, name: str | None, data: Manifest, 
     if not plan.backbones:
         raise InputError(f"backbone.from: the search '{name}' has not finished its backbones.")
     exposure = Exposure(frozenset(plan.backbone_trained_on), frozenset(plan.inherited))
-    if read_records(earlier, "backbone", with_recipes=False):  # it trained or chose them itself
+    for source in plan.backbones:
+        require_loaded(earlier, source.request)
+    trained_them = not plan.borrowed and any(source.settings.trains for source in plan.backbones)
+    if trained_them or read_records(earlier, "backbone", with_recipes=False):  # or it chose among frozen ones
         exposure |= Exposure(frozenset(plan.marks(plan.split.train)), frozenset(plan.marks(plan.split.seen)))
     trains_alike = plan.data.fingerprint(plan.split.train) == data.fingerprint(split.train)
     deals_alike = trains_alike and plan.split.groups == split.groups

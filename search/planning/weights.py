@@ -3,11 +3,14 @@
 import hashlib
 from dataclasses import dataclass
 
+import torch
 from safetensors.torch import save
 
+from cholec.backbones.network import Encoder
 from cholec.backbones.settings import Backbone
 from cholec.backbones.weights import locate_weights
 from cholec.backbones.weights_file import read_trunk_weights
+from cholec.errors import InputError
 from cholec.files.writing import atomic
 from search.plan import Search
 from search.trial.sources import FeatureRequest
@@ -53,3 +56,23 @@ def request_for(search: Search, settings: Backbone, reference: bool = False) -> 
     else:  # a pair of model and weights that the space's extremes did not hold
         file_name = pin_weights(search.workspace, settings).file_name
     return FeatureRequest(settings=settings, weights=file_name, reference=reference)
+
+
+def require_loaded(search: Search, request: FeatureRequest) -> None:
+    """Refuse to build on a backbone of `search` whose `request` names a file that left part of its trunk random.
+
+    Release 0.1.0 pinned a user's file without checking it. A tensor that is not loaded changes with the seed.
+    """
+    settings = request.settings
+    if request.weights is None or settings.weights == "pretrained":
+        return
+    trunks = []
+    for seed in (0, 1):
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            trunks.append(Encoder(settings.view, search.workspace.weights / request.weights).state_dict())
+    if not all(torch.equal(tensor, trunks[1][name]) for name, tensor in trunks[0].items()):
+        raise InputError(
+            f"The search '{search.plan.name}' did not load {settings.weights}, so its backbone started from random "
+            "weights. Search again under a new --name, which loads the file or says why it cannot."
+        )

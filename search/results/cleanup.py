@@ -20,7 +20,7 @@ from search.trial.sources import MadeFeatures, Source
 from search.trial.stages import CachedNetwork, Stages
 from search.workspace.cache import DRAFT_SUFFIX, ENTRY_KINDS, Cache, EntryKind, guarded
 from search.workspace.datasets import prune_data
-from search.workspace.folder import Location, Workspace
+from search.workspace.folder import HASHED_NAME, Location, Workspace
 
 _FINALISTS = 5
 _CLOCK_SLACK = 0.05  # seconds by which files' times lag the clock
@@ -121,7 +121,7 @@ def _prune(home: Workspace) -> int:
     for kind in ENTRY_KINDS:
         for path in (home.cache / kind).glob("*"):
             holds_a_checkpoint = kind == "backbone" and path.suffix == DRAFT_SUFFIX and backbones_may_resume
-            if (kind, path.name) not in needs and not holds_a_checkpoint:
+            if HASHED_NAME.fullmatch(path.name) and (kind, path.name) not in needs and not holds_a_checkpoint:
                 freed += _remove_entry(Cache(home.cache), kind, path, spare_since)
     freed += prune_data(home, [search.plan.data for search in searches])
     home.remove_abandoned_drafts()

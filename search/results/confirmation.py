@@ -148,7 +148,7 @@ def confirm(
         raise InputError(f"Confirming takes at least 1 trial and 2 seeds, and at most {MAX_RUNS} runs in all.")
     if backbones != "reuse" and not read_records(search, "backbone", with_recipes=False):
         raise InputError(f"The search '{name}' trained no backbone of its own, so there is none to retrain.")
-    finished_trials = search_status(name, workspace=search.workspace).trials.finished
+    trials = search_status(name, workspace=search.workspace).trials
     with sole_driver(search.workspace, name):
         records = read_records(search, "phase_model")
         finalists = _finalists(search, records, top)
@@ -167,7 +167,8 @@ def confirm(
             search=name,
             generated=search.plan.data.procedure.generated,
             time=time.time(),
-            finished_trials=finished_trials,
+            finished_trials=trials.finished,
+            complete_trials=trials.complete,
             seeds=seeds,
             backbones=backbones,
             winner=rows[0].trial,

@@ -4,7 +4,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-from mlflow.exceptions import MlflowException
 
 from cholec.backbones.settings import Input
 from cholec.cascade.calibration import confidence
@@ -19,11 +18,13 @@ from cholec.metrics.summary import ComparedVideo, ScoreSummary, summarize
 from cholec.metrics.tools import tool_scores
 from cholec.prediction import Prediction
 from cholec.settings import Document, Frozen
+from search.errors import SearchError
 from search.plan import Search
 from search.planning.leaks import refuse_leaks_stated_since
 from search.results.finalists import Finalist, pick
 from search.status.documents import UseOfTestVideos
 from search.status.notes import note_test_use
+from search.tracking.client import needs_mlflow
 from search.tracking.run_contents import evaluation_metrics, metrics_at
 from search.tracking.runs import Runs
 from search.trial import chain
@@ -86,10 +87,11 @@ def _log_to_mlflow(finalist: Finalist, use: UseOfTestVideos, evaluation: Evaluat
     metrics = evaluation_metrics(evaluation, prefix)
     metrics |= {f"{prefix}/{name}": value for name, value in (use.tools or {}).items()}
     try:
-        runs = Runs(finalist.search)
-        runs.log(runs.run_of(finalist.record), metrics_at(time.time(), metrics))
-        runs.log(runs.parent, tags={"test_uses": str(uses)})
-    except MlflowException:
+        with needs_mlflow():
+            runs = Runs(finalist.search)
+            runs.log(runs.run_of(finalist.record), metrics_at(time.time(), metrics))
+            runs.log(runs.parent, tags={"test_uses": str(uses)})
+    except SearchError:
         return False
     return True
 

@@ -34,6 +34,7 @@ _WORKER_SETTINGS = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # a worker without a GPU sees none
     "HF_HUB_OFFLINE": "1",  # the driver has pinned all weights
     "OPENBLAS_NUM_THREADS": "1",
+    "GOMP_SPINCOUNT": "5000",  # torch's threads would spin for each other at length, on cores that others use too
     # glibc would hand each step's arrays back to the kernel, and fault their pages in again for the next.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),

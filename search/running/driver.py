@@ -11,7 +11,7 @@ import ray
 from cholec.errors import InputError
 from search.errors import DISK_FULL, SearchError, one_line
 from search.plan import Search
-from search.planning.levels import backbone_domain, kept_backbones, phase_domain, untrained_requests
+from search.planning.levels import backbone_domain, kept_backbones, phase_domain, possible_trials, untrained_requests
 from search.planning.new_search import new_search
 from search.planning.resuming import resumed_search
 from search.running import worker
@@ -27,7 +27,7 @@ from search.status import logs
 from search.status.documents import Status
 from search.status.locks import sole_driver
 from search.status.summary import search_status
-from search.study.storage import open_storage, study_name
+from search.study.storage import needs_storage, open_storage, study_name
 from search.study.trials import Domain, Study
 from search.tracking.client import check_store
 from search.trial.records import Record
@@ -146,9 +146,10 @@ class _Driver:
     def search_phase_models(self, trials: int, seconds: float) -> None:
         """Run the second level until it has so many `trials`, or the search has run for so many `seconds`."""
         domain = phase_domain(self._search, trials)
-        if domain.trials < trials:
-            logs.note(self._search.folder, f"The space allows only {domain.trials} different trials.")
-            self._progress.target = domain.trials
+        possible = possible_trials(trials, domain.tree, domain.references)
+        if possible < trials:
+            logs.note(self._search.folder, f"The space allows only {possible} different trials.")
+            self._progress.target = possible
         self._run(domain, seconds, self._search.space.phase_budget)
 
 
@@ -209,7 +210,7 @@ def run_search(
             open_storage(search)  # a search whose database cannot be reached is not stored
             search.save()
         logs.note(search.folder, "\n".join([f"Running with code {code_version()}.", *search.plan.notices]))
-        with Progress(search, target, on_status) as progress, ExitStack() as stack:
+        with Progress(search, target, on_status) as progress, needs_storage(search), ExitStack() as stack:
             driver = _Driver(search, progress, stack, gpus, cpus)
             driver.fix_backbones(seconds)
             driver.search_phase_models(target or MAX_TRIALS, seconds)

@@ -42,6 +42,7 @@ class Job(Settings):
 class Report(Settings):
     """A running trial's news. One with an `outcome` or a `halt` is its last."""
 
+    device: str = ""
     epochs: tuple[Epoch, ...] = ()  # since the last report
     fold_score: float | None = None
     backbone: MadeFeatures | None = None  # trained, and in need of features

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from search.errors import DISK_FULL, SearchError
 from search.plan import Search
-from search.running.failures import FailureRun
+from search.running.failures import Failures
 from search.running.messages import Job, Report, SearchAddress
 from search.space.definition import Pruning
 from search.status import logs
@@ -50,7 +50,7 @@ class Schedule:
         self._live: dict[str, Record] = {}
         self._attempts: Counter[int] = Counter()
         records = study.records()
-        self._failures = FailureRun(search.plan.name, records)
+        self._failures = Failures(search.plan.name, records)
         for record in records:
             if self._rungs and record.state != "running":
                 self._rungs.close(record)
@@ -96,7 +96,7 @@ class Schedule:
         elif report.outcome:
             self._succeed(record.model_copy(update={"outcome": report.outcome}), "complete")
         elif self._rungs and not self._rungs.goes_on(record):
-            self._succeed(record, "pruned")
+            self._succeed(record.model_copy(update={"outcome": Outcome(device=report.device)}), "pruned")
         else:
             self._keep_running(key, record)
             if report.backbone:
@@ -151,7 +151,7 @@ class Schedule:
 
     def _succeed(self, record: Record, state: TrialStatus) -> None:
         record = self._ended(record, state)
-        for failure in self._failures.end_with_success():
+        for failure in self._failures.note_success(record.outcome.device):
             self._finalize(failure)
         self._finalize(record)
         self._observer.show(record)

@@ -15,7 +15,7 @@ import torch
 from ray import tune
 
 from cholec.data.splits import Split
-from cholec.device import driver_advice
+from cholec.device import default_device, driver_advice
 from cholec.learning import Epoch
 from cholec.settings import Document
 from search.errors import DISK_FULL, SearchError, is_disk_full, one_line
@@ -57,7 +57,9 @@ def _use_own_devices() -> None:
     require_assigned_gpu()
 
 
-def _describe(device: torch.device) -> str:
+def _describe_device() -> str:
+    """Name the device that this worker really computes on."""
+    device = default_device()
     node = f"{socket.gethostname()} (node {ray.get_runtime_context().get_node_id()[:6]})"
     if device.type != "cuda":
         return f"{node} cpu"
@@ -72,7 +74,7 @@ class _Reporter(Watcher):
 
     def send(self, **news: Any) -> None:
         """Report the epochs so far and any other fields of a `Report`. This returns only if the trial is to go on."""
-        report = Report(epochs=tuple(self._epochs), **news)
+        report = Report(device=_describe_device(), epochs=tuple(self._epochs), **news)
         self._epochs = []
         tune.report({"report": report.model_dump_json(), "done": bool(report.outcome or report.halt)})
         self._sent = time.monotonic()
@@ -103,7 +105,7 @@ def _attempt(search: Search, log_name: str, work: Callable[[Stages], Result]) ->
     """Whatever goes wrong fails this trial alone, except for what would fail any trial: that raises a SearchError."""
     _use_own_devices()
     stages = search.stages()
-    device = _describe(stages.device)
+    device = _describe_device()
     began = time.time()
     try:
         with capturing_output(search.folder, log_name):
@@ -141,7 +143,7 @@ def extract(address: SearchAddress, source: Source) -> MadeFeatures:
     _use_own_devices()
     search = _search_at(address)
     stages = search.stages()
-    with capturing_output(search.folder, "features"):
+    with capturing_output(search.folder, f"features-{os.getpid()}"):
         backbone = ready_backbone(stages, source)
         share_the_work(stages, backbone, reversed(stages.split.seen))  # the backbone's own trial starts at the front
     return backbone.source
@@ -157,4 +159,4 @@ def retrain(address: SearchAddress, stored_recipe: Document, seed: int, folds: l
             ready_backbone(stages, recipe.source)  # a lost one comes back only under the search's own seed and split
         return run_trial(replace(stages, seed=seed, split=folds[0]), recipe, folds[1:]).result
 
-    return _attempt(_search_at(address), "confirm", work)
+    return _attempt(_search_at(address), f"confirm-{os.getpid()}", work)

@@ -35,7 +35,7 @@ class Budget(Settings):
 class BackboneBudget(Budget):
     trials: int = Field(8, ge=1, le=MAX_TRIALS)
     keep: int = Field(2, ge=1)
-    out_of_fold: int = Field(1, ge=1, le=32, description="Above 1, kept backbones also go on out of so many folds.")
+    out_of_fold: int = Field(1, ge=1, le=32, description="Above 1, features are also made out of fold.")
     scored_by: Tree = Field(default_factory=dict, description="The phase model that ranks backbones.")
 
     def out_of_fold_cost(self, trials: int) -> int:

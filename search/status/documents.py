@@ -61,10 +61,15 @@ class Confirmation(Frozen):
     generated: bool
     time: float
     finished_trials: int  # it holds only while the search has no more
+    complete_trials: int | None = None  # nor more of these, as when trials that failed have run again
     seeds: int
     backbones: Retraining
     winner: int
     finalists: tuple[ConfirmedTrial, ...]  # best first
+
+    def holds_after(self, trials: TrialCounts) -> bool:
+        """Return whether the winner still stands in a search that now has these `trials`."""
+        return self.finished_trials == trials.finished and self.complete_trials in (None, trials.complete)
 
 
 class UseOfTestVideos(Frozen):

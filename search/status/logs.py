@@ -47,7 +47,8 @@ def note(folder: Path, text: str) -> None:
 def capturing_output(folder: Path, name: str) -> Iterator[None]:
     """Send all that this process prints to the log `name` of the search in `folder`, until the block ends.
 
-    That includes native libraries' messages and, if the process crashes, the lines of Python that it was in.
+    No other process may use that name meanwhile. The output includes native libraries' messages and, if the
+    process crashes, the lines of Python that it was in.
     """
     file = _file(folder, name)
     file.parent.mkdir(exist_ok=True)

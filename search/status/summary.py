@@ -51,7 +51,7 @@ def search_status(name: str, *, workspace: Location = None) -> Status:
             with suppress(OSError):
                 write_status(folder, status)  # so that only the first call is slow
     confirmation = read_confirmation(folder)
-    if confirmation and confirmation.finished_trials != status.trials.finished:
+    if confirmation and not confirmation.holds_after(status.trials):
         confirmation = None
     return status.model_copy(update={"confirmation": confirmation, "tests": read_test_uses(folder)})
 

@@ -3,7 +3,8 @@
 import json
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import optuna
@@ -17,7 +18,7 @@ from search.plan import Search
 from search.trial.kinds import Level
 from search.trial.records import Record
 from search.workspace.databases import database_url
-from search.workspace.sqlite import Schema, damaged, sqlite_url
+from search.workspace.sqlite import Schema, check_integrity, damaged, sqlite_url
 from search.workspace.stored import parse_stored
 
 RECORD_ATTRIBUTE = "record"
@@ -49,6 +50,8 @@ def open_storage(search: Search, reading: bool = False) -> RDBStorage:
         if not workspace.optuna_file.exists() and search.is_saved:
             raise SearchError(f"{workspace.optuna_file}, which holds the trials, is gone. Restore it from a backup.")
         url = database_url(workspace, workspace.optuna_file, _SCHEMA, reading)
+        if not reading:
+            check_integrity(workspace.optuna_file)  # writing could make the damage worse
         return RDBStorage(url, engine_kwargs={"connect_args": {"timeout": 60}})
     server = os.environ.get("CHOLEC_STORAGE_URL")
     if not server:
@@ -73,16 +76,26 @@ def record_of(trial: FrozenTrial, with_recipe: bool = True) -> Record | None:
     return parse_stored(Record, stored, f"Trial {trial.number}", "Restore Optuna's database from a backup.")
 
 
-def _stored_trials(search: Search, level: Level) -> list[FrozenTrial]:
+@contextmanager
+def needs_storage(search: Search) -> Iterator[None]:
+    """Turn the errors of the database that holds the trials of `search` into a message."""
     try:
-        storage = open_storage(search, reading=True)
-        return storage.get_all_trials(storage.get_study_id_from_name(study_name(search, level)), deepcopy=False)
-    except KeyError:  # the level has not started
-        return []
+        yield
     except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
+        cause = error.__cause__ or error
         if search.plan.shared_storage:
-            raise SearchError(f"Could not read CHOLEC_STORAGE_URL: {one_line(error)}") from None
-        raise damaged(search.workspace.optuna_file, error.__cause__ or error) from None
+            raise SearchError(f"The database at CHOLEC_STORAGE_URL failed: {one_line(cause)}") from None
+        raise damaged(search.workspace.optuna_file, cause) from None
+
+
+def _stored_trials(search: Search, level: Level) -> list[FrozenTrial]:
+    with needs_storage(search):
+        storage = open_storage(search, reading=True)
+        try:
+            study_id = storage.get_study_id_from_name(study_name(search, level))
+        except KeyError:  # the level has not started
+            return []
+        return storage.get_all_trials(study_id, deepcopy=False)
 
 
 def read_records(search: Search, level: Level, with_recipes: bool = True) -> list[Record]:

@@ -11,10 +11,12 @@ from cholec.cascade.strategies import Evidence, pair_picks
 from cholec.cascade.sweep import Sweep, choose_strategies
 from cholec.data.procedure import UNLABELLED
 from cholec.data.splits import Split
+from cholec.device import default_device
 from cholec.learning import Epoch, OnEpoch
 from cholec.metrics.protocols import accuracy
 from cholec.recognizer import member_names
 from cholec.temporal.network import PhaseModels
+from cholec.temporal.training import infer
 from search.trial.backbones import ready_backbone
 from search.trial.features import Features, features_of, share_the_work
 from search.trial.networks import Networks, learnable_pairs
@@ -22,6 +24,8 @@ from search.trial.plugins import require_unchanged
 from search.trial.records import Recipe, Result
 from search.trial.sources import MadeFeatures, for_retraining
 from search.trial.stages import CachedNetwork, Stages
+
+_ROUNDING = 0.01  # by which a network's logits may differ on another device, as a share of their norm
 
 
 class Watcher:
@@ -92,7 +96,8 @@ def run_trial(stages: Stages, recipe: Recipe, more_folds: Sequence[Split] = (), 
 def restore_trial(stages: Stages, recipe: Recipe, more_folds: Sequence[Split], cache_keys: Sequence[str]) -> Run:
     """Return a finished trial from the very networks that were scored, whichever release trained them.
 
-    The first three arguments are those of `run_trial`, which trains it again if any of its `cache_keys` is gone.
+    The first three arguments are those of `run_trial`, which trains it again if any of its `cache_keys` is gone,
+    or if its backbone had to be trained again and came out differently.
     """
     entries = [stages.cache.get("network", key) for key in cache_keys]
     if not all(entries):
@@ -106,7 +111,16 @@ def restore_trial(stages: Stages, recipe: Recipe, more_folds: Sequence[Split], c
         transitions = [next(networks) if learnable else None for learnable in learnable_pairs(fold_stages)]
         folds.append(_calibrated(fold_stages, members, transitions))
     features = features_of(stages, ready_backbone(stages, recipe.source))
+    if features.backbone and not _still_gives_its_logits(stages, features, recipe.models, folds[0].cascade.members[0]):
+        return run_trial(stages, recipe, more_folds)
     return _scored(features, folds, recipe.sweep)
+
+
+def _still_gives_its_logits(stages: Stages, features: Features, models: PhaseModels, baseline: CachedNetwork) -> bool:
+    rows = features[stages.split.val[0]]
+    stored = baseline.logits[0]
+    model = models.baseline.restore(baseline.weights(), rows.shape[1], stored.shape[1], default_device())
+    return bool(np.linalg.norm(infer(model, rows) - stored) <= _ROUNDING * np.linalg.norm(stored))
 
 
 def refit(stages: Stages, recipe: Recipe, run: Run) -> tuple[Features, Cascade]:

@@ -10,7 +10,7 @@ from cholec.data.summary import DatasetSummary
 from cholec.errors import InputError
 from cholec.files.writing import write_text
 from search.workspace.cache import guarded
-from search.workspace.folder import Location, Workspace, checked_name
+from search.workspace.folder import HASHED_NAME, Location, Workspace, checked_name
 from search.workspace.stored import read_stored
 
 
@@ -65,8 +65,9 @@ def prune_data(workspace: Workspace, pinned: Iterable[Manifest]) -> int:
         with guarded(workspace.data, pruning=True):
             current = [load_dataset(workspace, name).manifest for name in workspace.datasets()]
             for file in unused_files(workspace.data, [*current, *pinned]):
-                freed += file.stat().st_size
-                file.unlink()
+                if HASHED_NAME.fullmatch(file.name):
+                    freed += file.stat().st_size
+                    file.unlink()
     except BlockingIOError:
         return 0
     return freed

@@ -19,6 +19,8 @@ from search.workspace.stored import read_stored
 MIN_FREE_BYTES = 50_000_000  # below it no trial starts, which leaves the databases room to record that
 _PROBE_BYTES = 65_536  # more than SQLite needs to open a database
 _SUBFOLDERS = ("data", "weights", "cache", "searches", "artifacts")
+# The names of the prepared files and the cache's entries. Pruning removes nothing that is named otherwise.
+HASHED_NAME = re.compile(r"[0-9a-f]{24}([.-].*)?")
 _SHARED_WITH_GROUP = stat.S_ISGID | stat.S_IRWXG
 
 
@@ -63,15 +65,17 @@ class Workspace:
 
     def _create(self) -> None:
         """Make the folders private, since they will hold patients' frames."""
+        for folder in (self.root / name for name in _SUBFOLDERS):
+            if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+                raise InputError(f"{folder}: is in other use, and a workspace needs it. Name another --workspace.")
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         is_own = self.root.stat().st_uid == os.geteuid()
         if is_own and not any(self.root.iterdir()):  # a folder that is in other use keeps its mode
             self.root.chmod(self.folder_mode)
         for name in _SUBFOLDERS:
             folder = self.root / name
-            if not folder.exists():
-                folder.mkdir(mode=0o700, exist_ok=True)
-                folder.chmod(self.folder_mode)
+            folder.mkdir(mode=0o700, exist_ok=True)
+            folder.chmod(self.folder_mode)
         self._write_marker()
 
     def _write_marker(self) -> None:
@@ -117,7 +121,10 @@ class Workspace:
 
     @property
     def exists(self) -> bool:
-        return self._marker_file.exists() or (self.data / "labels").is_dir() or bool(self.searches())
+        """Whether it was ever made. One that has lost its marker is known by its prepared files."""
+        if self._marker_file.exists():
+            return True
+        return any(HASHED_NAME.fullmatch(file.name) for file in self.data.glob("*/*"))
 
     @property
     def folder_mode(self) -> int:

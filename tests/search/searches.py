@@ -89,13 +89,14 @@ class Level:
     def _mirror(self, record):
         self.mirrored[record.number] = record.state
 
-    def run(self, *scores, objective=0.5, error=None):
+    def run(self, *scores, objective=0.5, error=None, device="gpu 0"):
         """Start a trial, report an epoch for each score while it may go on, and end it. Returns its number."""
         job = self.schedule.start("key")
         for number, score in enumerate(scores, start=1):
             if not self.schedule.hear("key", Report(epochs=(Epoch(number=number, loss=1, score=score),))):
                 return job.number
-        self.schedule.hear("key", Report(outcome=Outcome(error=error) if error else _outcome(objective)))
+        outcome = Outcome(error=error) if error else _outcome(objective)
+        self.schedule.hear("key", Report(outcome=outcome.model_copy(update={"device": device})))
         return job.number
 
     def states(self):

@@ -3,12 +3,14 @@
 import shutil
 
 import av
+import optuna
 import pytest
 
 import search
 from cholec.errors import InputError
 from search.workspace.datasets import load_dataset
 from search.workspace.folder import Workspace
+from search.workspace.sqlite import sqlite_url
 from tests import stores
 from tests.commands import here
 from tests.spaces import PIXELS, TOOLS, write_space
@@ -78,3 +80,12 @@ def test_a_copy_that_was_encoded_again_is_recognised_by_its_annotation(generated
     search.prepare(folder, "data", workspace=tmp_path / "workspace")
     with pytest.raises(InputError, match=r"video01 \(train\) and video06 \(test\) overlap: their phases change"):
         search.run_search(TOOLS, "data", "s", workspace=tmp_path / "workspace")
+
+
+def test_a_backbones_training_videos_are_known_even_if_its_trials_are_lost(searched):
+    url = sqlite_url(searched / "optuna.db")
+    for name in optuna.get_all_study_names(url):
+        optuna.delete_study(study_name=name, storage=url)
+    space = TOOLS | {"backbone": {"from": "first"}, "split": {"train": "4-5", "val": 6, "test": 1}}
+    with pytest.raises(InputError, match="test video video01 was used"):
+        search.run_search(space, "data", "second", workspace=searched)

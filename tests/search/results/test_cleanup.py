@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import search
@@ -25,3 +27,13 @@ def test_pruning_keeps_the_finalists_and_damage_is_recomputed(searched):
     assert (
         stores.cache_entries(searched)[f"network/{result.cache_keys[0]}"] != pruned[f"network/{result.cache_keys[0]}"]
     )
+
+
+def test_pruning_removes_only_what_the_workspace_wrote(prepared):
+    own = [prepared / name for name in ("data/features/video01.npy", "data/labels/mine.csv", "cache/features/a/b")]
+    for file in own:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("the user's")
+        os.utime(file.parent, (0, 0))
+    search.cache_usage(workspace=prepared, prune=True)
+    assert all(file.exists() for file in own)

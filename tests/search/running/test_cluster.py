@@ -63,7 +63,7 @@ def test_gpus_that_torch_cannot_use_stop_a_search_and_usable_ones_are_shared_out
 def test_a_search_outlives_a_node_and_a_restart_of_mlflow(prepared, generated, tmp_path, monkeypatch):
     cluster, port, password = Cluster(tmp_path), free_port(), secrets.token_hex(12)
     uri, login = f"http://127.0.0.1:{port}", {"MLFLOW_TRACKING_USERNAME": "admin", "MLFLOW_TRACKING_PASSWORD": password}
-    slower = ["--set", "phase_model.pruning=false", "--set", "phase_model.epochs=40"]
+    slower = ["--set", "phase_model.pruning=false", "--set", "phase_model.epochs=150"]
     command = ["search", write_space(tmp_path, TOOLS), "--data", "data", "--name", "s", *slower]
 
     def nodes_used(url):
@@ -79,21 +79,25 @@ def test_a_search_outlives_a_node_and_a_restart_of_mlflow(prepared, generated, t
         env = cluster.env | login | {"MLFLOW_TRACKING_URI": uri, "CHOLEC_STORAGE_URL": f"{database}/optuna"}
         first_server.enter_context(mlflow_server(tmp_path, database, port, password))
         second_node.enter_context(cluster.node("ray-worker", cpus=1))
-        with background(words([*command, "--trials", 20], prepared), tmp_path / "driver.log", env) as driver:
-            wait_until(lambda: finished(prepared, "s") >= 4 and last_status(prepared, "s")["best"]["run_id"])
+        with background(words([*command, "--time", "1h"], prepared), tmp_path / "driver.log", env) as driver:
+            wait_until(lambda: finished(prepared, "s") >= 2 and last_status(prepared, "s")["best"]["run_id"])
             wait_until(lambda: len(nodes_used(env["CHOLEC_STORAGE_URL"])) == 2)
             second_node.close()
             first_server.close()
             before = finished(prepared, "s")
-            wait_until(lambda: finished(prepared, "s") >= before + 5)  # trials go on without either
+            wait_until(lambda: finished(prepared, "s") >= before + 3)  # trials go on without either
             with mlflow_server(tmp_path, database, port, password):
-                assert driver.wait(400) == 0, (tmp_path / "driver.log").read_text()
-                status = cholec(*command, "--trials", 20, workspace=prepared, env=env)
+                wait_until(lambda: "lost its worker" in (prepared / "searches/s/logs/search.log").read_text())
+                wait_until(lambda: not last_status(prepared, "s")["mlflow_behind"])
+                driver.terminate()
+                assert driver.wait(120) == 1, (tmp_path / "driver.log").read_text()
+                total = len(stores.optuna_trials(prepared, "s", url=env["CHOLEC_STORAGE_URL"])) + 1
+                status = cholec(*command, "--trials", total, workspace=prepared, env=env)
                 assert status["trials"]["failed"] == 0
                 for name, value in login.items():
                     monkeypatch.setenv(name, value)
                 runs = stores.child_runs(MlflowClient(uri), status["run_id"])
-                stores.assert_mirrored(stores.optuna_trials(prepared, "s", url=env["CHOLEC_STORAGE_URL"]), runs, 20)
+                stores.assert_mirrored(stores.optuna_trials(prepared, "s", url=env["CHOLEC_STORAGE_URL"]), runs, total)
 
                 assert cholec("promote", "s", "--model", "m", workspace=prepared, env=env)["version"] == 1
                 shutil.rmtree(prepared)

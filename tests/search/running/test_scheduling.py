@@ -93,3 +93,15 @@ def test_what_would_fail_any_trial_halts_at_once_and_leaves_the_trial_to_resume(
     with pytest.raises(SearchError, match="no usable GPU"):
         level.schedule.hear("key", Report(halt="no usable GPU"))
     assert Level(unstarted).study.unfinished == [0]
+
+
+def test_one_full_card_among_working_ones_never_uses_up_the_budget(unstarted):
+    for _ in range(2):
+        level = Level(unstarted, trials=16)
+        with pytest.raises(SearchError, match="trials on gpu 3 all failed"):
+            while level.schedule.has_work:
+                level.run(error=FULL_CARD, device="gpu 3")
+                level.run(error=FULL_CARD, device="gpu 3")
+                level.run(device="gpu 0")
+            level.schedule.close()
+        assert "failed" not in level.states()

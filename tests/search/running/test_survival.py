@@ -42,7 +42,7 @@ def test_a_bad_trial_fails_alone_and_a_lost_one_is_retried(prepared):
     assert (prepared / "died").exists()
     runs = stores.child_runs(stores.mlflow_client(prepared), status["run_id"])
     stores.assert_mirrored(stores.optuna_trials(prepared, "s"), runs, 5)
-    causes = ["out of memory", "became nan", "Segmentation fault"]
+    causes = ["out of memory", "became nan", "SIGSEGV"]
     for run, failure, cause in zip(runs, status["failures"], causes, strict=False):
         assert cause in failure["error"] == run.data.tags["error"]
 
@@ -77,7 +77,7 @@ def test_a_full_disk_stops_the_search_and_it_resumes(prepared, tmp_path):
     script = """
         mount -t tmpfs -o size=100m none small && cp -r workspace/. small
         "$@" --trials 500 2>full.log &
-        until grep -qs '"complete": [1-9]' small/searches/s/status.json; do sleep 0.1; done
+        until grep -qs '"complete":[1-9]' small/searches/s/status.json; do sleep 0.1; done
         cat /dev/zero >small/filler
         wait $!; echo $? >code
         rm small/filler

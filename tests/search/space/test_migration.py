@@ -8,7 +8,7 @@ def test_a_stored_space_loses_loss_stride_wherever_it_is_ours():
         return {"phase_model": {"architecture": {"choice": architectures}, "reference": [{"lr": 1} | stride | nested]}}
 
     stored = space({"loss_stride": {"choice": [1, 8]}}, {"tecno": {"loss_stride": 1}})
-    assert space_from_format_1(stored) == space({}, {})
+    assert space_from_format_1(stored) == space({}, {"tecno": {}})
 
 
 def test_a_stored_transition_that_was_ignored_is_dropped():

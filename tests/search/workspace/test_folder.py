@@ -99,3 +99,12 @@ def test_drafts_of_a_killed_process_are_removed_and_those_in_use_are_not(prepare
     with atomic(prepared / "weights/other.safetensors") as in_use:
         search.cache_usage(workspace=prepared, prune=True)
         assert list(prepared.rglob(".*")) == [in_use]
+
+
+def test_a_folder_with_the_users_own_data_is_neither_taken_for_a_workspace_nor_made_one(tmp_path, capsys):
+    (tmp_path / "data/labels").mkdir(parents=True)
+    (tmp_path / "data/labels/mine.csv").touch()
+    assert "no such workspace" in in_process(capsys, "cache", "--prune", workspace=tmp_path, code=2)
+    with pytest.raises(search.InputError, match="data: is in other use"):
+        Workspace.open(tmp_path, create=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
