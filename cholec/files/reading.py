@@ -24,7 +24,10 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def read_text(path: Path, limit: int) -> str:
     """Return the text at `path`, in UTF-8, UTF-16 or Windows-1252. A file of more than `limit` bytes is refused."""
-    return UnicodeDammit(read_bytes(path, limit), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    content = read_bytes(path, limit)
+    if not content:  # for which the library would print a warning
+        return ""
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def _expanded_size(node: Node, known: dict[int, int]) -> int:

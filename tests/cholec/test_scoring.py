@@ -167,6 +167,16 @@ def test_the_truth_among_predictions_is_not_scored_as_them(tmp_path):
             score(tmp_path / name, tmp_path / "truth.txt")
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("frame,model_input_label,phase", "{f},{true},{guess}"), ("frame,label,tecno", "{f},{true},P{guess}")],
+)
+def test_a_second_column_of_phases_is_asked_about_however_it_is_headed_or_coded(tmp_path, header, row):
+    write(tmp_path, {"truth.txt": IN_FRAMES, "guess.csv": lines(header, row)})
+    with pytest.raises(InputError, match="which column holds the prediction"):
+        score(tmp_path / "guess.csv", tmp_path / "truth.txt")
+
+
 def test_ms_tcns_predictions_need_no_suffix(tmp_path):
     content = "### Frame level recognition: ###\n" + " ".join(PHASES[phase] for phase in SECONDS)
     write(tmp_path, {"guess/video01": content, "truth/video01.txt": IN_FRAMES})

@@ -15,6 +15,7 @@ from cholec.data.tables.times import rough_numbers
 from cholec.errors import InputError
 
 _ID = re.compile(r"\s*(\d{1,3}([.,]0+)?|\d\.\d+e\+0[01])\s*")  # the second is how numpy saves one
+_CODE = re.compile(r"\s*[^\W\d]+ ?\d{1,3}\s*")
 
 
 def phase_id(cell: str) -> int | None:
@@ -33,6 +34,12 @@ def _holds_names(sheet: Sheet, column: int, phases: Sequence[str]) -> bool:
 def _holds_ids(sheet: Sheet, column: int, phases: Sequence[str]) -> bool:
     ids = map(phase_id, set(sheet.sample(column)) - {"-1"})
     return all(number is not None and number <= len(phases) for number in ids)
+
+
+def _holds_codes(sheet: Sheet, column: int, phases: Sequence[str]) -> bool:
+    """Whether it numbers the phases in a way of its own, such as `P0` and `P1`."""
+    written = set(sheet.columns[column])
+    return 1 < len(written) <= len(phases) and all(_CODE.fullmatch(cell) for cell in written)
 
 
 def _agree(sheet: Sheet, one: int, other: int, phases: Sequence[str]) -> bool:
@@ -98,6 +105,7 @@ def _prediction_columns(sheet: Sheet, columns: list[int], phases: Sequence[str])
         columns, rivals = predictions, [column for column in predictions if column in labels]
     else:
         rivals = [column for column in labels if not (column in constant and headers.LABEL.search(sheet.name(column)))]
+        rivals += [column for column in columns if _holds_codes(sheet, column, phases)]
     return list(dict.fromkeys(_likeliest(sheet, columns, phases) + rivals))
 
 
