@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 for name in ("CHOLEC_WORKSPACE", "CHOLEC_STORAGE_URL", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
     os.environ.pop(name, None)  # tests never touch the developer's own servers
-os.environ["RAY_worker_niceness"] = "0"  # or the workers of one test would wait for every other test
+os.environ.update(RAY_worker_niceness="0")  # or the workers of one test would wait for every other test
 os.environ["PYTHONPATH"] = str(Path(__file__).parent / "plugin")
 sys.path.append(os.environ["PYTHONPATH"])
 
@@ -39,7 +39,7 @@ def _one_ray_for_each_process():
 
         def start_for_the_session(stack, gpus, cpus):
             before = dict(os.environ)
-            start_private(session, 0, 2)
+            start_private(session, 0, 1)  # each worker costs seconds; other tests start several
             for name in os.environ.keys() - before.keys() - {"RAY_AUTH_MODE", "RAY_AUTH_TOKEN"}:
                 del os.environ[name]  # its workers have them, and the processes that tests start must not
 

@@ -69,6 +69,7 @@ class Cluster:
             "RAY_AUTH_MODE": "token",
         }
         self._own = PATH | self.env | {"NODE_IP": "127.0.0.1", "RAY_PORT": str(port), "PYTHONUNBUFFERED": "1"}
+        self._own |= {"RAY_health_check_initial_delay_ms": "0", "RAY_health_check_period_ms": "500"}  # for lost nodes
 
     @contextmanager
     def node(self, service, cpus, gpus=0, prefix=()):

@@ -15,7 +15,7 @@ import psutil
 import search
 from cholec.data.synthetic import generate
 from tests import stores
-from tests.commands import background, cholec, descendants, finished, kill, last_status, wait_until, words
+from tests.commands import background, descendants, finished, here, kill, last_status, wait_until, words
 from tests.spaces import TOOLS, write_space
 
 
@@ -70,7 +70,7 @@ def soak(workspace, trials, victims, seed):
                 note_the_cache()
             if driver.poll() is None:
                 assert driver.wait(900) == 0
-    status = cholec(*command, workspace=workspace)
+    status = here(*command, workspace=workspace)
     note_the_cache()
     assert status["trials"]["complete"] + status["trials"]["pruned"] == trials, status
     runs = stores.child_runs(stores.mlflow_client(workspace), status["run_id"])

@@ -50,7 +50,9 @@ def test_examples_run(page, _searched, generated, tmp_path, monkeypatch, capsys)
     for example in blocks(page, "python"):
         if "import mlflow" in example:
             monkeypatch.setenv("MLFLOW_TRACKING_URI", stores.mlflow_client(Path("cholec-workspace")).tracking_uri)
-        subprocess.run([sys.executable, "-c", example], check=True)
+            subprocess.run([sys.executable, "-c", example], check=True)
+        else:
+            exec(example, {})
     for example in blocks(page, "yaml"):
         tree = parse_yaml(example, page)
         assert DatasetDescription.parse(tree, "dataset") if example.startswith("# dataset.yaml") else Space.parse(tree)

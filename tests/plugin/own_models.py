@@ -25,11 +25,13 @@ class Linear(Architecture):
     fault: str = "none"
     folder: str = ""
     crowd: int = 0
+    pause: float = 0  # seconds
 
     def build(self, inputs, classes):
         model = _Linear(inputs, classes)
         if not torch.is_grad_enabled():  # planning is checking it; faults wait for training
             return model
+        time.sleep(self.pause)
         if self.crowd:  # wait until so many workers are here at once
             Path(self.folder, str(os.getpid())).write_text(os.environ["CUDA_VISIBLE_DEVICES"])
             deadline = time.monotonic() + 200

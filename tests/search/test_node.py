@@ -33,7 +33,7 @@ def test_other_users_cannot_reach_rays_files_or_its_home():
 @pytest.mark.slow
 def test_a_thread_that_collects_garbage_while_ray_shuts_down_does_not_end_the_process():
     script = """if True:
-        import threading, time
+        import gc, threading, time
         from search.running.cluster import connected
         import ray
 
@@ -53,6 +53,7 @@ def test_a_thread_that_collects_garbage_while_ray_shuts_down_does_not_end_the_pr
         with connected(gpus=0, cpus=1):
             references = [ray.put(number) for number in range(3000)]
             Cycle()
+            gc.set_threshold(700)
             threading.Thread(target=allocate, daemon=True).start()
     """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -35,6 +35,7 @@ def watched(command, folder):
     network = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
     (scratch := folder / "a temporary folder with a long name, as Slurm sets").mkdir()
     env = {"PATH": os.environ["PATH"], "HOME": str(home), "TMPDIR": str(scratch), "RAY_worker_niceness": "0"}
+    env["PYTHONPATH"] = os.environ["PYTHONPATH"]
     done = subprocess.run(
         [*network, *trace, *command], env=env, cwd=folder, capture_output=True, text=True, timeout=600
     )

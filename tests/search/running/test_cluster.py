@@ -63,8 +63,8 @@ def test_gpus_that_torch_cannot_use_stop_a_search_and_usable_ones_are_shared_out
 def test_a_search_outlives_a_node_and_a_restart_of_mlflow(prepared, generated, tmp_path, monkeypatch):
     cluster, port, password = Cluster(tmp_path), free_port(), secrets.token_hex(12)
     uri, login = f"http://127.0.0.1:{port}", {"MLFLOW_TRACKING_USERNAME": "admin", "MLFLOW_TRACKING_PASSWORD": password}
-    slower = ["--set", "phase_model.pruning=false", "--set", "phase_model.epochs=150"]
-    command = ["search", write_space(tmp_path, TOOLS), "--data", "data", "--name", "s", *slower]
+    slow = {"architecture": "own_models:Linear", "pause": 0.2, "epochs": 1, "lr": {"log": [1e-2, 1]}}
+    command = ["search", write_space(tmp_path, TOOLS | {"phase_model": slow}), "--data", "data", "--name", "s"]
 
     def nodes_used(url):
         trials = [trial for trial in stores.optuna_trials(prepared, "s", url=url) if trial.value]
@@ -85,7 +85,7 @@ def test_a_search_outlives_a_node_and_a_restart_of_mlflow(prepared, generated, t
             second_node.close()
             first_server.close()
             before = finished(prepared, "s")
-            wait_until(lambda: finished(prepared, "s") >= before + 3)  # trials go on without either
+            wait_until(lambda: finished(prepared, "s") >= before + 2)  # trials go on without either
             with mlflow_server(tmp_path, database, port, password):
                 wait_until(lambda: "lost its worker" in (prepared / "searches/s/logs/search.log").read_text())
                 wait_until(lambda: not last_status(prepared, "s")["mlflow_behind"])

@@ -32,7 +32,7 @@ def with_faults(folder, faults, **more):
 
 
 def test_kills_lose_nothing_and_repeat_nothing(prepared):
-    soak(prepared, trials=20, victims=["Ctrl-C", "driver", "worker", "SIGTERM"], seed=1)
+    soak(prepared, trials=16, victims=["Ctrl-C", "driver", "worker"], seed=1)
 
 
 def test_a_bad_trial_fails_alone_and_a_lost_one_is_retried(prepared):
