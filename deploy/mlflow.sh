@@ -13,6 +13,8 @@ cat >"$MLFLOW_AUTH_CONFIG_PATH" <<EOF
 default_permission = READ
 database_uri = ${POSTGRES_URL//%/%%}/mlflow_auth
 admin_username = admin
+# Or each request would hash the password anew. With one worker, a changed password still takes effect at once.
+auth_cache_ttl_seconds = 60
 authorization_function = mlflow.server.auth:authenticate_request_basic_auth
 EOF
 exec mlflow server --app-name basic-auth --workers 1 \

@@ -55,7 +55,8 @@ def test_the_watcher_sees_a_childs_listeners_and_connections(tmp_path):
 
 
 def test_the_demo_with_its_search_touches_loopback_only(tmp_path):
-    calls = watched([CHOLEC, "demo"], tmp_path)
+    one_core = max(os.sched_getaffinity(0))  # on two, a backbone's threads would wait for the other tests at each step
+    calls = watched(["taskset", "--cpu-list", str(one_core), CHOLEC, "demo"], tmp_path)
     assert {"bind", "connect"} <= {name for name, _, _ in calls}
     assert [call for call in calls if not LOOPBACK.fullmatch(call[1]) or call[2] == 53] == []
     assert not list((tmp_path / "home").glob(".ray*"))

@@ -31,7 +31,7 @@ VIDEO = re.compile(
     r"(file)?(id|idx|name|no|nr|number|path)?"
 )
 LABEL = re.compile(r"phase|label|step|class|behaviou?r|gesture|action|activity|stage|annotation")
-PREDICTION = re.compile(r"pred|estimat|output|model(?!.*(input|label))|hypothesis|yhat")
+PREDICTION = re.compile(r"pred|estimat|output|model(?!input)|hypothesis|yhat")
 TRUTH = re.compile(r"true|truth|^gt|gt$|target|actual|expected|reference")
 NOT_A_PHASE = re.compile(r"(conf|confidence|prob|probability|score|logit|entropy|certainty)s?\d*$|tool|instrument")
 UNIT = re.compile(r"(time)?units?")
