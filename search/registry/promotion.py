@@ -12,7 +12,7 @@ from search.errors import without_secrets
 from search.plan import Search
 from search.registry.gate import refuse_step_back, with_confirmation
 from search.registry.lineage import Lineage
-from search.registry.packaging import DAMAGE_ERRORS, FORMAT, Package, package, plug_in_names
+from search.registry.packaging import DAMAGE_ERRORS, FORMAT, Package, package
 from search.registry.replay import refuse_unless_as_scored
 from search.registry.store import Registry, checked_alias
 from search.registry.version_files import fetched, owns_files, store_files, take_files_out_of_runs
@@ -75,8 +75,7 @@ def promote(
 
         with FileLock(search.workspace.root / "promote.lock"):
             take_files_out_of_runs(registry)
-            has_plug_in = bool(plug_in_names(recognizer.description))
-            existing = _version_with(registry, model, lineage, has_plug_in)
+            existing = _version_with(registry, model, lineage)
             if not force:
                 _pass_gate(registry, model, alias, lineage, existing)
             if existing:
@@ -98,7 +97,7 @@ def promote(
     )
 
 
-def _version_with(registry: Registry, model: str, lineage: Lineage, has_plug_in: bool) -> ModelVersion | None:
+def _version_with(registry: Registry, model: str, lineage: Lineage) -> ModelVersion | None:
     """Return the version that already holds this model in whole files of its own, if there is one."""
     if registry.find(model) is None:
         return None
@@ -106,7 +105,7 @@ def _version_with(registry: Registry, model: str, lineage: Lineage, has_plug_in:
         other = Lineage.from_tags(version.tags)
         if other is None or not owns_files(version):
             continue
-        if other.format < FORMAT and has_plug_in:  # through MLflow, it would run whichever copy was imported first
+        if other.format < FORMAT:  # under MLflow it runs its release's code, which needs that release's libraries
             continue
         likely = other.content == lineage.content or _same_trial(other, lineage)
         if likely and _stored_content(registry, version) == lineage.content:

@@ -12,6 +12,7 @@ import pytest
 
 import search
 from tests import stores
+from tests.search.registry.checks import through_mlflow_alone
 from tests.search.searches import records
 from tests.services import ROOT
 from tests.spaces import TINY_BACKBONE, TINY_SWEEP
@@ -114,6 +115,13 @@ def test_its_models_predict_the_same_phases(released, said):
         tolerance = 1e-3 if recognizer.description.precision == "fp32" else 3e-2
         np.testing.assert_allclose(prediction.confidence, confidence, atol=tolerance)
     assert any(len(set(phases)) > 2 for _, phases, _ in said["phases"].values())
+
+
+def test_a_model_that_is_promoted_again_predicts_the_same_through_mlflow_alone(released, said):
+    source, phases, _ = said["phases"]["pictures-1"]
+    search.promote("pictures", "m", workspace=released, trial=1)
+    assert through_mlflow_alone(released, [source]) == [phases]
+    assert search.promote("pictures", "pictures-1", workspace=released, trial=1)["version"] == 2
 
 
 def test_its_searches_extend_on_their_own_backbones_and_folds_and_are_promoted(released, said, generated):

@@ -27,13 +27,13 @@ def test_versions_of_either_format_outlive_their_runs_and_experiments(promoted, 
     in_its_run = as_first_release_stored(promoted, "m", 1, "old")
     phases = search.load_model("old", workspace=promoted).predict(video).phases
     again = search.promote("first", "old", workspace=promoted)
-    assert (again["version"], again["created"]) == (1, False)
+    assert (again["version"], again["created"]) == (2, True)  # with today's code in it
 
     client = stores.mlflow_client(promoted)
     delete_everything_and_collect(client, client.tracking_uri)
     assert not in_its_run.exists()
     moved = promoted.rename(tmp_path / "moved")
-    for name in ("m", "old"):
+    for name in ("m", "old", "old/1"):
         assert search.load_model(name, workspace=moved).predict(video).phases == phases
     assert search.promote("first", "m", workspace=moved, trial=0, force=True)["version"] == 2
 
