@@ -32,6 +32,7 @@ def _looped(clip: Path, out: Path, times: int) -> int:
     """Its packets are copied, so the encoding stays the clip's own. Returns the number of frames."""
     frames = elapsed = 0
     with av.open(str(out), "w") as target:
+        target.metadata["title"] = out.stem  # `prepare` would decode equal files only once
         for _ in range(times):
             with av.open(str(clip)) as source:
                 if not target.streams:
