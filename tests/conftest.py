@@ -23,12 +23,14 @@ for name in ("CHOLEC_WORKSPACE", "CHOLEC_STORAGE_URL", "MLFLOW_TRACKING_URI", "R
 os.environ.update(RAY_worker_niceness="0")  # or the workers of one test would wait for every other test
 os.environ["PYTHONPATH"] = str(Path(__file__).parent / "plugin")
 sys.path.append(os.environ["PYTHONPATH"])
+LONGEST = ("test_cluster.py", "test_privacy.py", "test_survival.py")
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if "_searched" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: item.path.name not in LONGEST)  # at the end, they would leave the other process idle
 
 
 @pytest.fixture(scope="session", autouse=True)

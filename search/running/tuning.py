@@ -17,6 +17,7 @@ from search.errors import DISK_FULL, SearchError, one_line
 from search.plan import Search
 from search.ray_internals import environment, sparing_starting_workers
 from search.running import worker
+from search.running.interrupts import uninterrupted
 from search.running.messages import Report
 from search.running.resources import Share
 from search.running.scheduling import Schedule
@@ -53,7 +54,8 @@ class _Link:
         if self.error is not None:
             return None
         try:
-            return action(*arguments)
+            with uninterrupted():
+                return action(*arguments)
         except Exception as error:
             self.error = error
             return None
